@@ -1,0 +1,39 @@
+#include "core/array.h"
+
+int64_t gk_itemsize(gk_type type) {
+    static const int64_t sizes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8, sizeof(long double), 1};
+    return sizes[type];
+}
+
+int64_t gk_size(const gk_array *array) {
+    int64_t size = 1;
+    for (int axis = 0; axis < array->ndim; axis++) size *= array->shape[axis];
+    return size;
+}
+
+gk_array gk_dense(void *data, gk_type type, int device, int ndim, const int64_t *shape) {
+    gk_array array = {
+        .data = data, .type = type, .device = device, .ndim = ndim, .itemsize = gk_itemsize(type)};
+    int64_t stride = array.itemsize;
+    for (int axis = ndim - 1; axis >= 0; axis--) {
+        array.shape[axis] = shape[axis];
+        array.strides[axis] = stride;
+        stride *= shape[axis];
+    }
+    return array;
+}
+
+gk_array gk_slice(const gk_array *array, int axis, int64_t start, int64_t count) {
+    gk_array slice = *array;
+    slice.data += start * array->strides[axis];
+    slice.shape[axis] = count;
+    return slice;
+}
+
+bool gk_is_plain(const gk_array *array) {
+    if (array->type == GK_OPAQUE) return true;
+    uintptr_t offsets = (uintptr_t)array->data;
+    for (int axis = 0; axis < array->ndim; axis++)
+        if (array->shape[axis] > 1) offsets |= (uintptr_t)array->strides[axis];
+    return !array->swapped && array->type != GK_LONGDOUBLE && offsets % array->itemsize == 0;
+}

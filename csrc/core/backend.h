@@ -1,0 +1,46 @@
+// The table through which the core reaches the CPU or a GPU.
+//
+// A GPU's functions queue work on the call's stream and may return before it has run. They are
+// entered with the call's device current.
+#pragma once
+
+#include "core/array.h"
+#include "core/status.h"
+
+GK_BEGIN_C
+
+typedef struct gk_call gk_call;
+
+// A point in a call's queue. NULL is no point; on the CPU, which queues nothing, it stays NULL.
+typedef void *gk_fence;
+
+typedef struct {
+    // Working memory, aligned to 256 bytes. Release is ordered after the work queued so far.
+    gk_status (*allocate)(gk_call *call, int64_t bytes, void **memory);
+    void (*release)(gk_call *call, void *memory);
+    // How much of `wanted` a call may take without a limit from the user. Cheap when it is little.
+    gk_status (*available)(gk_call *call, int64_t wanted, int64_t *bytes);
+
+    // Copies between arrays of one shape that do not overlap: any strides, alignment and byte
+    // order, from and to the host or the call's device, converting real types as C does. Starts
+    // once `after` has passed, or without one after all queued work; later work waits for it.
+    // Pageable host memory is done with on return.
+    gk_status (*copy)(gk_call *call, const gk_array *to, const gk_array *from, gk_fence after);
+    gk_status (*zero)(gk_call *call, void *memory, int64_t bytes);
+
+    // Moves `*fence` to the end of the queue, creating it if NULL.
+    gk_status (*mark)(gk_call *call, gk_fence *fence);
+    // Blocks until `fence` has passed, or without one until the queue is empty.
+    gk_status (*wait)(gk_call *call, gk_fence fence);
+    void (*discard)(gk_fence fence);
+} gk_memory_ops;
+
+typedef struct {
+    const gk_memory_ops *memory;
+    const struct gk_distance_ops *distance; // core/block.h
+    const struct gk_series_ops *series;     // core/series.h: windows, sums and row switch
+} gk_backend;
+
+extern const gk_backend gk_cpu_backend, gk_cuda_backend;
+
+GK_END_C

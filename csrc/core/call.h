@@ -1,0 +1,72 @@
+// One call of a public function: where it runs, what it may use, and how it is interrupted.
+#pragma once
+
+#include "core/backend.h"
+
+GK_BEGIN_C
+
+enum { GK_ANY_DEVICE = -2 };
+
+typedef enum { GK_PORTABLE, GK_AVX2, GK_AVX512 } gk_isa;
+
+typedef enum { GK_ANY_ENGINE, GK_DIRECT, GK_BYTES, GK_BITS, GK_GRAM } gk_engine;
+
+struct gk_call {
+    // What the caller asks for.
+    int device;           // GK_HOST, a GPU's number, or GK_ANY_DEVICE until gk_begin.
+    void *stream;         // A CUDA stream; never 0 (the legacy stream is 1).
+    int threads;          // At least 1.
+    int64_t memory_limit; // Bytes of working memory; 0 leaves it to the back end.
+    // Called now and then on the calling thread; a failure ends the call. May be NULL.
+    gk_status (*report)(void *context, int64_t done, int64_t total);
+    void *context;
+
+    // What tests and benchmarks can force.
+    gk_isa isa;       // The widest instructions to use; the processor has them.
+    gk_engine engine; // Taken wherever it can keep the numerical contract.
+    bool staged;      // The CPU treats host arrays as a GPU must, and copies them block by block.
+
+    // Set as the call runs.
+    const gk_backend *backend;
+    bool fell_back;      // A GPU was wanted, and one is present but unusable.
+    unsigned engines;    // Bit `1 << engine` for each engine that produced results.
+    int64_t done, total; // Progress, in the operation's own unit.
+    double reported_at;
+    gk_fence previous_step;
+};
+
+// What an operation expects to cost, for the choice of device.
+typedef struct {
+    double cpu_seconds;         // On one thread.
+    double gpu_seconds;         // Kernels alone, on an H100.
+    double bytes_in, bytes_out; // Host data that a GPU would have to read, and to write.
+} gk_cost;
+
+// Settles `device` and `backend` and makes the device current. Every operation begins with it;
+// whoever made the call ends it, on any outcome.
+gk_status gk_begin(gk_call *call, const gk_cost *cost);
+void gk_end(gk_call *call);
+
+// The working memory to plan for: at most `wanted`, the user's limit, and what is to spare.
+gk_status gk_budget(gk_call *call, int64_t wanted, int64_t *bytes);
+
+// Adds to `done`, from any thread.
+void gk_advance(gk_call *call, int64_t amount);
+
+// Reports, if some time has passed since the last report. For the calling thread only.
+gk_status gk_poll(gk_call *call);
+
+// Goes between the steps of a long call: waits for the step before last, so that the queue stays
+// short enough to interrupt and the device stays busy, then polls.
+gk_status gk_checkpoint(gk_call *call);
+
+static inline gk_status gk_allocate(gk_call *call, int64_t bytes, void *pointer_to_pointer) {
+    return call->backend->memory->allocate(call, bytes, (void **)pointer_to_pointer);
+}
+
+// Accepts NULL.
+static inline void gk_release(gk_call *call, void *memory) {
+    if (memory) call->backend->memory->release(call, memory);
+}
+
+GK_END_C

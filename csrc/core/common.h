@@ -1,0 +1,37 @@
+// What every header needs in order to serve C, C++ and device code alike.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define GK_BEGIN_C extern "C" {
+#define GK_END_C }
+#else
+#define GK_BEGIN_C
+#define GK_END_C
+#endif
+
+// A function that both back ends compile into their loops.
+#ifdef __CUDACC__
+#define GK_INLINE static __host__ __device__ __forceinline__
+#else
+#define GK_INLINE static inline __attribute__((always_inline))
+#endif
+
+GK_INLINE int64_t gk_min(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+GK_INLINE int64_t gk_max(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+GK_INLINE int64_t gk_abs(int64_t a) {
+    return a < 0 ? -a : a;
+}
+GK_INLINE int64_t gk_ceil_div(int64_t a, int64_t b) {
+    return (a + b - 1) / b;
+}
+GK_INLINE int64_t gk_round_up(int64_t a, int64_t b) {
+    return gk_ceil_div(a, b) * b;
+}

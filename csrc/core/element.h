@@ -1,0 +1,60 @@
+// Element types, and reading one element of any of them.
+#pragma once
+
+#include <string.h>
+
+#include "core/common.h"
+
+typedef enum {
+    GK_BOOL,
+    GK_I8,
+    GK_U8,
+    GK_I16,
+    GK_U16,
+    GK_I32,
+    GK_U32,
+    GK_I64,
+    GK_U64,
+    GK_F16,
+    GK_F32,
+    GK_F64,
+    GK_LONGDOUBLE, // On the host only.
+    GK_OPAQUE,     // Records, complex numbers, text: moved, never computed with.
+} gk_type;
+
+GK_INLINE bool gk_is_integer(gk_type type) {
+    return type <= GK_U64;
+}
+
+// Whether float32 holds every value of the type.
+GK_INLINE bool gk_fits_float(gk_type type) {
+    return type <= GK_U16 || type == GK_F16 || type == GK_F32;
+}
+
+GK_INLINE float gk_half_to_float(uint16_t half) {
+    // Moved into a float's fields, the value is 2^112 too small, subnormals included.
+    uint32_t bits = (uint32_t)(half & 0x7fff) << 13;
+    if ((half & 0x7c00) == 0x7c00) bits |= 0x7f800000;
+    bits |= (uint32_t)(half & 0x8000) << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value * 0x1p112f;
+}
+
+// Reads an aligned element in native byte order.
+GK_INLINE double gk_load(const void *at, gk_type type) {
+    switch (type) {
+    case GK_BOOL: return *(const uint8_t *)at != 0;
+    case GK_I8: return *(const int8_t *)at;
+    case GK_U8: return *(const uint8_t *)at;
+    case GK_I16: return *(const int16_t *)at;
+    case GK_U16: return *(const uint16_t *)at;
+    case GK_I32: return *(const int32_t *)at;
+    case GK_U32: return *(const uint32_t *)at;
+    case GK_I64: return (double)*(const int64_t *)at;
+    case GK_U64: return (double)*(const uint64_t *)at;
+    case GK_F16: return gk_half_to_float(*(const uint16_t *)at);
+    case GK_F32: return *(const float *)at;
+    default: return *(const double *)at;
+    }
+}

@@ -1,0 +1,21 @@
+// From Python objects to the core's plain structures, and from a status back to an exception.
+#pragma once
+
+#define Py_LIMITED_API 0x030B0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "core/call.h"
+
+// An "O&" converter to gk_array, from an ndarray or a DeviceArray. The view borrows its memory.
+int gk_py_array(PyObject *object, void *array);
+
+// Runs `operation` without the GIL, as the call that `settings` describes (gpukern/_call.py).
+// Returns None, or NULL with the exception set.
+PyObject *gk_py_run(PyObject *settings, gk_status (*operation)(gk_call *call, void *job),
+                    void *job);
+
+// Sets the exception for a failed status, and returns NULL.
+PyObject *gk_py_raise(gk_status status);
+
+extern PyMethodDef gk_py_distance_methods[], gk_py_series_methods[];
