@@ -20,11 +20,13 @@ typedef struct {
     void (*release)(gk_call *call, void *memory);
     // How much of `wanted` a call may take without a limit from the user. Cheap when it is little.
     gk_status (*available)(gk_call *call, int64_t wanted, int64_t *bytes);
+    // The bytes allocated now, and the most since this was last asked.
+    gk_status (*usage)(gk_call *call, int64_t *current, int64_t *peak);
 
     // Copies between arrays of one shape that do not overlap: any strides, alignment and byte
     // order, from and to the host or the call's device, converting real types as C does. Starts
     // once `after` has passed, or without one after all queued work; later work waits for it.
-    // Pageable host memory is done with on return.
+    // Host memory is done with on return, unless it is pinned and the call is `detached`.
     gk_status (*copy)(gk_call *call, const gk_array *to, const gk_array *from, gk_fence after);
     gk_status (*zero)(gk_call *call, void *memory, int64_t bytes);
 
@@ -34,6 +36,8 @@ typedef struct {
     gk_status (*wait)(gk_call *call, gk_fence fence);
     void (*discard)(gk_fence fence);
 } gk_memory_ops;
+
+extern const gk_memory_ops gk_cpu_memory, gk_cuda_memory;
 
 typedef struct {
     const gk_memory_ops *memory;

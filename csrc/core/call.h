@@ -17,6 +17,7 @@ struct gk_call {
     void *stream;         // A CUDA stream; never 0 (the legacy stream is 1).
     int threads;          // At least 1.
     int64_t memory_limit; // Bytes of working memory; 0 leaves it to the back end.
+    bool detached;        // Copies of pinned host memory may still be queued when the call ends.
     // Called now and then on the calling thread; a failure ends the call. May be NULL.
     gk_status (*report)(void *context, int64_t done, int64_t total);
     void *context;
@@ -60,13 +61,27 @@ gk_status gk_poll(gk_call *call);
 // short enough to interrupt and the device stays busy, then polls.
 gk_status gk_checkpoint(gk_call *call);
 
-static inline gk_status gk_allocate(gk_call *call, int64_t bytes, void *pointer_to_pointer) {
-    return call->backend->memory->allocate(call, bytes, (void **)pointer_to_pointer);
-}
+// Working memory on the call's device, and on the host. Failing, they leave NULL.
+gk_status gk_allocate(gk_call *call, int64_t bytes, void *pointer_to_pointer);
+gk_status gk_allocate_host(gk_call *call, int64_t bytes, void *pointer_to_pointer);
 
 // Accepts NULL.
 static inline void gk_release(gk_call *call, void *memory) {
     if (memory) call->backend->memory->release(call, memory);
 }
+
+static inline void gk_release_host(gk_call *call, void *memory) {
+    if (memory) gk_cpu_memory.release(call, memory);
+}
+
+// For tests: makes the process's nth allocation from now fail, or none for 0. Returns what was
+// left of the previous count, which is 0 if that allocation was reached.
+int64_t gk_fail_allocation(int64_t nth);
+
+// The widest instructions that the processor and the operating system support.
+gk_isa gk_best_isa(void);
+
+// A steady clock.
+double gk_seconds(void);
 
 GK_END_C

@@ -18,4 +18,7 @@ PyObject *gk_py_run(PyObject *settings, gk_status (*operation)(gk_call *call, vo
 // Sets the exception for a failed status, and returns NULL.
 PyObject *gk_py_raise(gk_status status);
 
-extern PyMethodDef gk_py_distance_methods[], gk_py_series_methods[];
+// Loads NumPy's C API and adds the exception and warning classes. Returns -1 on failure.
+int gk_py_start(PyObject *module);
+
+extern PyMethodDef gk_py_runtime_methods[], gk_py_distance_methods[], gk_py_series_methods[];

@@ -1,0 +1,15 @@
+// Whether host data is worth sending to a GPU.
+#pragma once
+
+#include "core/call.h"
+
+GK_BEGIN_C
+
+// The seconds that a running GPU would save over `threads` threads, transfers counted; negative
+// if it would lose. `slowdown` is the time its kernels take, relative to an H100's.
+double gk_gpu_saving(const gk_cost *cost, int threads, double slowdown);
+
+// Whether to pay for starting CUDA, given all that calls so far could have saved with it.
+bool gk_is_worth_starting(double forgone_seconds);
+
+GK_END_C

@@ -1,0 +1,57 @@
+// The GPUs themselves: finding them, and the streams, events and memory that outlive a call.
+//
+// Everything below `leave` needs a device entered. A build without CUDA has only `find`.
+#pragma once
+
+#include "core/status.h"
+
+GK_BEGIN_C
+
+typedef struct {
+    char name[256];
+    int major, minor, multiprocessors;
+    int shared_bytes;  // The most that a block can opt in to.
+    bool fast_float64; // At least a quarter of the float32 rate.
+    int64_t total_bytes;
+} gk_card;
+
+typedef struct {
+    // Starts the driver and gives the number of GPUs and the calling thread's current one.
+    // Failing, it gives the cause and the cure.
+    gk_status (*find)(int *count, int *current);
+    gk_status (*describe)(int device, gk_card *card);
+    gk_status (*versions)(int *driver, int *runtime);
+    gk_status (*select)(int device);
+    // The GPU that holds `pointer`, or GK_HOST for memory that none can reach.
+    gk_status (*locate)(const void *pointer, int *device);
+
+    // Makes a device current until `leave`, which restores the caller's. They nest.
+    gk_status (*enter)(int device);
+    void (*leave)(void);
+
+    gk_status (*free_bytes)(int64_t *bytes);
+    gk_status (*synchronize)(void);
+    gk_status (*allocate_pinned)(int64_t bytes, void **memory);
+    void (*release_pinned)(void *memory);
+
+    gk_status (*create_stream)(void **stream);
+    void (*destroy_stream)(void *stream);
+    gk_status (*await_stream)(void *stream);
+    // Makes what is queued on `later` from now on wait for what is on `earlier` now.
+    gk_status (*order_streams)(void *earlier, void *later);
+
+    gk_status (*create_event)(bool timing, void **event);
+    void (*destroy_event)(void *event);
+    gk_status (*record_event)(void *event, void *stream);
+    gk_status (*follow_event)(void *event, void *stream);
+    gk_status (*await_event)(void *event);
+    gk_status (*query_event)(void *event, bool *passed);
+    gk_status (*time_events)(void *start, void *end, float *milliseconds);
+} gk_gpu_ops;
+
+extern const gk_gpu_ops gk_gpu;
+
+// Whether the machine has an NVIDIA GPU that the user has not hidden. Does not start CUDA.
+bool gk_gpu_is_present(void);
+
+GK_END_C

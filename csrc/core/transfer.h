@@ -1,0 +1,41 @@
+// The geometry of a copy, which both back ends share: its simplest form, and cutting it up.
+#pragma once
+
+#include "core/array.h"
+
+GK_BEGIN_C
+
+// Two arrays of one shape.
+typedef struct {
+    gk_array to, from;
+} gk_transfer;
+
+// A division into boxes of at most `shape`.
+typedef struct {
+    int64_t shape[GK_MAX_DIMS];
+    int64_t count;
+} gk_cut;
+
+// Lists the axes from the longest stride to the shortest.
+void gk_order_axes(const gk_array *array, int *axes);
+
+// The same copy of a non-empty array with the fewest axes, one at least, in the order in which
+// `leader` (`to` or `from`) lies in memory.
+gk_transfer gk_simplify(const gk_array *to, const gk_array *from, const gk_array *leader);
+
+// Boxes of at most `elements` that are compact in both `a` and `b`: runs where the two are in the
+// same order, squares where one is the other's transpose.
+gk_cut gk_cut_up(const gk_array *a, const gk_array *b, int64_t elements);
+
+gk_transfer gk_piece(const gk_transfer *whole, const gk_cut *cut, int64_t index);
+
+// A C-ordered array with the shape and the type of `like`, in native byte order.
+gk_array gk_dense_like(const gk_array *like, void *data, int device);
+
+// Whether the elements need no conversion.
+bool gk_is_verbatim(const gk_transfer *transfer);
+
+// Whether a simplified transfer is one memcpy.
+bool gk_is_flat(const gk_transfer *transfer);
+
+GK_END_C

@@ -1,0 +1,213 @@
+#include "cpu/copy.h"
+
+#include "core/convert.h"
+#include "core/transfer.h"
+#include "cpu/pool.h"
+
+enum {
+    TASK_BYTES = 1 << 19,
+    TILE_ELEMENTS = 64 * 64, // Of a transpose: the lines that both sides touch stay in cache.
+    BATCH = 256,             // Elements converted at a time.
+    SHORT_LINE = 16,
+};
+
+// Elements at a regular spacing.
+typedef struct {
+    char *data;
+    int64_t stride;
+} line;
+
+GK_INLINE void move_sized(line to, line from, int64_t count, int64_t size) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to.data + i * to.stride, from.data + i * from.stride, size);
+}
+
+static void move(line to, line from, int64_t count, int64_t size) {
+    if (to.stride == size && from.stride == size) {
+        memcpy(to.data, from.data, count * size);
+        return;
+    }
+    switch (size) {
+    case 1: move_sized(to, from, count, 1); break;
+    case 2: move_sized(to, from, count, 2); break;
+    case 4: move_sized(to, from, count, 4); break;
+    case 8: move_sized(to, from, count, 8); break;
+    case 16: move_sized(to, from, count, 16); break;
+    default: move_sized(to, from, count, size);
+    }
+}
+
+GK_INLINE void swap_sized(char *items, int64_t count, int64_t size) {
+    for (char *item = items; item < items + count * size; item += size)
+        for (int64_t low = 0, high = size - 1; low < high; low++, high--) {
+            const char byte = item[low];
+            item[low] = item[high];
+            item[high] = byte;
+        }
+}
+
+static void swap_bytes(char *items, int64_t count, int64_t size) {
+    switch (size) {
+    case 2: swap_sized(items, count, 2); break;
+    case 4: swap_sized(items, count, 4); break;
+    case 8: swap_sized(items, count, 8); break;
+    default: swap_sized(items, count, size);
+    }
+}
+
+// A batch on its way from one type to another.
+typedef union {
+    uint64_t bits[BATCH];
+    double reals[BATCH];
+} batch;
+
+typedef enum { LOAD_BITS, LOAD_REALS, STORE_BITS, STORE_REALS } step;
+
+GK_INLINE void apply_typed(step what, batch *restrict wide, char *restrict items, int64_t count,
+                           gk_type type, int64_t size) {
+    for (int64_t i = 0; i < count; i++) {
+        char *item = items + i * size;
+        if (what == LOAD_BITS) wide->bits[i] = gk_load_bits(item, type);
+        if (what == LOAD_REALS) wide->reals[i] = gk_load(item, type);
+        if (what == STORE_BITS) gk_store_bits(item, type, wide->bits[i]);
+        if (what == STORE_REALS) gk_store_double(item, type, wide->reals[i]);
+    }
+}
+
+// Settles the type outside the loop, so that the loop vectorises.
+GK_INLINE void apply(step what, batch *wide, char *items, int64_t count, gk_type type) {
+    switch (type) {
+    case GK_BOOL: apply_typed(what, wide, items, count, GK_BOOL, 1); break;
+    case GK_I8: apply_typed(what, wide, items, count, GK_I8, 1); break;
+    case GK_U8: apply_typed(what, wide, items, count, GK_U8, 1); break;
+    case GK_I16: apply_typed(what, wide, items, count, GK_I16, 2); break;
+    case GK_U16: apply_typed(what, wide, items, count, GK_U16, 2); break;
+    case GK_I32: apply_typed(what, wide, items, count, GK_I32, 4); break;
+    case GK_U32: apply_typed(what, wide, items, count, GK_U32, 4); break;
+    case GK_I64: apply_typed(what, wide, items, count, GK_I64, 8); break;
+    case GK_U64: apply_typed(what, wide, items, count, GK_U64, 8); break;
+    case GK_F16: apply_typed(what, wide, items, count, GK_F16, 2); break;
+    case GK_F32: apply_typed(what, wide, items, count, GK_F32, 4); break;
+    default: apply_typed(what, wide, items, count, GK_F64, 8);
+    }
+}
+
+// Converts dense, aligned items where they lie.
+static void convert(char *items, int64_t count, gk_type to, gk_type from) {
+    batch wide;
+    long double *longs = (long double *)items;
+    if (gk_converts_as_bits(to, from)) {
+        apply(LOAD_BITS, &wide, items, count, from);
+        apply(STORE_BITS, &wide, items, count, to);
+    } else if (to == GK_LONGDOUBLE && gk_is_integer(from)) {
+        apply(LOAD_BITS, &wide, items, count, from);
+        for (int64_t i = 0; i < count; i++)
+            longs[i] = from == GK_U64 ? (long double)wide.bits[i] : (int64_t)wide.bits[i];
+    } else {
+        if (from != GK_LONGDOUBLE)
+            apply(LOAD_REALS, &wide, items, count, from);
+        else
+            for (int64_t i = 0; i < count; i++) wide.reals[i] = (double)longs[i];
+        if (to != GK_LONGDOUBLE)
+            apply(STORE_REALS, &wide, items, count, to);
+        else
+            for (int64_t i = 0; i < count; i++) longs[i] = wide.reals[i];
+    }
+}
+
+static void convert_line(const gk_transfer *types, line to, line from, int64_t count) {
+    _Alignas(64) char items[BATCH * sizeof(long double)];
+    const gk_array *target = &types->to, *source = &types->from;
+    for (int64_t start = 0; start < count; start += BATCH) {
+        const int64_t n = gk_min(BATCH, count - start);
+        move((line){items, source->itemsize}, from, n, source->itemsize);
+        if (source->swapped) swap_bytes(items, n, source->itemsize);
+        if (source->type != target->type) convert(items, n, target->type, source->type);
+        if (target->swapped) swap_bytes(items, n, target->itemsize);
+        move(to, (line){items, target->itemsize}, n, target->itemsize);
+        from.data += n * from.stride;
+        to.data += n * to.stride;
+    }
+}
+
+// Copies axes `axis` onwards.
+static void copy_axes(const gk_transfer *box, int axis, char *to, char *from) {
+    const line target = {to, box->to.strides[axis]}, source = {from, box->from.strides[axis]};
+    const int64_t count = box->to.shape[axis], size = box->to.itemsize;
+    const int last = box->to.ndim - 1;
+    if (axis == last) {
+        if (gk_is_verbatim(box))
+            move(target, source, count, size);
+        else
+            convert_line(box, target, source, count);
+    } else if (axis == last - 1 && gk_is_verbatim(box) && box->to.strides[last] == size &&
+               box->from.strides[last] == size) {
+        move(target, source, count, box->to.shape[last] * size);
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            copy_axes(box, axis + 1, to + i * target.stride, from + i * source.stride);
+    }
+}
+
+static void exchange_axes(gk_array *array, int a, int b) {
+    const int64_t length = array->shape[a], stride = array->strides[a];
+    array->shape[a] = array->shape[b];
+    array->strides[a] = array->strides[b];
+    array->shape[b] = length;
+    array->strides[b] = stride;
+}
+
+// Whether walking along the last axis would waste cache lines, or be over too soon to pay.
+static bool wants_tiles(const gk_transfer *whole) {
+    const gk_array *to = &whole->to, *from = &whole->from;
+    const int last = to->ndim - 1;
+    const bool runs = to->strides[last] == to->itemsize && from->strides[last] == from->itemsize;
+    if (last == 0 || (runs && gk_is_verbatim(whole))) return false;
+    for (int axis = 0; axis < last; axis++)
+        if (from->strides[axis] && gk_abs(from->strides[axis]) < gk_abs(from->strides[last]))
+            return true;
+    return to->shape[last] < SHORT_LINE;
+}
+
+static void copy_simplified(const gk_transfer *whole) {
+    if (!wants_tiles(whole)) {
+        copy_axes(whole, 0, whole->to.data, whole->from.data);
+        return;
+    }
+    const gk_cut cut = gk_cut_up(&whole->to, &whole->from, TILE_ELEMENTS);
+    const int last = whole->to.ndim - 1;
+    int inner = last;
+    for (int axis = 0; axis < last && cut.shape[last] < SHORT_LINE; axis++)
+        if (cut.shape[axis] > cut.shape[inner]) inner = axis;
+    for (int64_t index = 0; index < cut.count; index++) {
+        gk_transfer tile = gk_piece(whole, &cut, index);
+        exchange_axes(&tile.to, inner, last);
+        exchange_axes(&tile.from, inner, last);
+        copy_axes(&tile, 0, tile.to.data, tile.from.data);
+    }
+}
+
+void gk_copy_here(const gk_array *to, const gk_array *from) {
+    if (gk_size(to) == 0 || to->itemsize == 0) return;
+    const gk_transfer whole = gk_simplify(to, from, to);
+    copy_simplified(&whole);
+}
+
+typedef struct {
+    gk_transfer whole;
+    gk_cut cut;
+} copy_job;
+
+static void copy_piece(void *context, int64_t index, int worker) {
+    (void)worker;
+    const copy_job *job = context;
+    const gk_transfer piece = gk_piece(&job->whole, &job->cut, index);
+    copy_simplified(&piece);
+}
+
+gk_status gk_copy_threaded(gk_call *call, const gk_array *to, const gk_array *from) {
+    if (gk_size(to) == 0 || to->itemsize == 0) return GK_OK;
+    copy_job job = {.whole = gk_simplify(to, from, to)};
+    job.cut = gk_cut_up(&job.whole.to, &job.whole.from, TASK_BYTES / to->itemsize);
+    return gk_parallel(call, call->threads, job.cut.count, copy_piece, &job);
+}

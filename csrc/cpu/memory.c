@@ -1,0 +1,87 @@
+// The CPU's gk_memory_ops. Nothing is queued, so fences have nothing to do.
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "cpu/copy.h"
+
+enum { ALIGNMENT = 256, PAGE = 4096, HUGE_ENOUGH = 4 << 20, DEFAULT_BUDGET = 256 << 20 };
+
+// Lies just before each allocation. malloc with padding is much quicker than posix_memalign.
+typedef struct {
+    void *start;
+    int64_t bytes;
+} header;
+
+static _Atomic int64_t current_bytes, peak_bytes;
+
+static char *align_up(char *address, uintptr_t alignment) {
+    return address + (-(uintptr_t)address & (alignment - 1));
+}
+
+static gk_status allocate(gk_call *call, int64_t bytes, void **memory) {
+    (void)call;
+    char *start = malloc((size_t)bytes + sizeof(header) + ALIGNMENT);
+    if (!start)
+        return gk_fail(GK_NO_MEMORY,
+                       "cannot allocate %lld bytes of working memory on the host; a lower "
+                       "gpukern.config(memory_limit=...) makes the work go in smaller blocks",
+                       (long long)bytes);
+    *memory = align_up(start + sizeof(header), ALIGNMENT);
+    ((header *)*memory)[-1] = (header){start, bytes};
+#ifdef MADV_HUGEPAGE
+    if (bytes >= HUGE_ENOUGH) madvise(align_up(start, PAGE), bytes - PAGE, MADV_HUGEPAGE);
+#endif
+    const int64_t now = current_bytes += bytes;
+    int64_t peak = peak_bytes;
+    while (peak < now && !atomic_compare_exchange_weak(&peak_bytes, &peak, now)) continue;
+    return GK_OK;
+}
+
+static void release(gk_call *call, void *memory) {
+    (void)call;
+    const header block = ((header *)memory)[-1];
+    current_bytes -= block.bytes;
+    free(block.start);
+}
+
+static gk_status available(gk_call *call, int64_t wanted, int64_t *bytes) {
+    (void)call;
+    *bytes = gk_min(wanted, DEFAULT_BUDGET);
+    return GK_OK;
+}
+
+static gk_status usage(gk_call *call, int64_t *current, int64_t *peak) {
+    (void)call;
+    *current = current_bytes;
+    *peak = atomic_exchange(&peak_bytes, *current);
+    return GK_OK;
+}
+
+static gk_status copy(gk_call *call, const gk_array *to, const gk_array *from, gk_fence after) {
+    (void)after;
+    return gk_copy_threaded(call, to, from);
+}
+
+static gk_status zero(gk_call *call, void *memory, int64_t bytes) {
+    (void)call;
+    if (bytes > 0) memset(memory, 0, bytes);
+    return GK_OK;
+}
+
+static gk_status mark(gk_call *call, gk_fence *fence) {
+    (void)call, (void)fence;
+    return GK_OK;
+}
+
+static gk_status await(gk_call *call, gk_fence fence) {
+    (void)call, (void)fence;
+    return GK_OK;
+}
+
+static void discard(gk_fence fence) {
+    (void)fence;
+}
+
+const gk_memory_ops gk_cpu_memory = {allocate, release, available, usage,  copy,
+                                     zero,     mark,    await,     discard};

@@ -1,0 +1,177 @@
+#include "cpu/pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+// Waking a sleeper costs more than many tasks do, so a thread watches this long before it sleeps.
+static const double spin_seconds = 500e-6;
+
+// Lives on its caller's stack, and is listed in `pool.jobs` while workers may join it.
+typedef struct job {
+    gk_task task;
+    void *context;
+    int64_t count;
+    _Atomic int64_t next;
+    int seats, seated;  // For workers; guarded by the lock.
+    atomic_int working; // Workers that have joined and not yet left.
+    struct job *later;
+} job;
+
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t posted, finished;
+    job *jobs;
+    int workers, sleepers;
+    atomic_int spinners;
+    atomic_int free_seats; // Over all listed jobs; changed under the lock.
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER,
+          .posted = PTHREAD_COND_INITIALIZER,
+          .finished = PTHREAD_COND_INITIALIZER};
+
+static _Thread_local bool inside_task;
+
+static void relax(void) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+}
+
+// The lock is held for moments, by threads that all arrive together.
+static void lock(void) {
+    for (int tries = 0; tries < 200; tries++) {
+        if (pthread_mutex_trylock(&pool.lock) == 0) return;
+        relax();
+    }
+    pthread_mutex_lock(&pool.lock);
+}
+
+static void unlock(void) {
+    pthread_mutex_unlock(&pool.lock);
+}
+
+// Watches, for a while, until the counter is zero or is not. Returns whether that came about.
+static bool spin_until(const atomic_int *counter, bool zero) {
+    const double deadline = gk_seconds() + spin_seconds;
+    do {
+        for (int i = 0; i < 512; i++) {
+            if ((*counter == 0) == zero) return true;
+            relax();
+        }
+        sched_yield();
+    } while (gk_seconds() < deadline);
+    return false;
+}
+
+static bool run_next(job *work, int worker) {
+    const int64_t index = atomic_fetch_add_explicit(&work->next, 1, memory_order_relaxed);
+    if (index >= work->count) return false;
+    work->task(work->context, index, worker);
+    return true;
+}
+
+// Blocks until it has a seat in some job.
+static job *join(int *worker) {
+    pool.spinners++;
+    spin_until(&pool.free_seats, false);
+    pool.spinners--;
+    lock();
+    pool.sleepers++;
+    while (pool.free_seats == 0) pthread_cond_wait(&pool.posted, &pool.lock);
+    pool.sleepers--;
+    job *work = pool.jobs;
+    while (work->seated == work->seats) work = work->later;
+    *worker = ++work->seated;
+    work->working++;
+    pool.free_seats--;
+    unlock();
+    return work;
+}
+
+static void *serve(void *unused) {
+    inside_task = true;
+    for (;;) {
+        int worker;
+        job *work = join(&worker);
+        while (run_next(work, worker)) continue;
+        if (--work->working > 0) continue;
+        lock(); // `work` may be gone by now.
+        pthread_cond_broadcast(&pool.finished);
+        unlock();
+    }
+    return unused;
+}
+
+static void forget_workers(void) {
+    pool.jobs = NULL;
+    pool.workers = pool.sleepers = pool.spinners = pool.free_seats = 0;
+    pthread_cond_init(&pool.posted, NULL);
+    pthread_cond_init(&pool.finished, NULL);
+    unlock();
+}
+
+static void prepare_for_forks(void) {
+    pthread_atfork(lock, unlock, forget_workers);
+}
+
+// Threads that cannot be had are done without. Workers leave signals to the program's own threads,
+// except those that report a fault of theirs.
+static void hire(int workers) {
+    sigset_t blocked, previous;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+    pthread_t thread;
+    for (; pool.workers < workers && !pthread_create(&thread, NULL, serve, NULL); pool.workers++)
+        pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+static void post(job *work) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, prepare_for_forks);
+    lock();
+    if (pool.workers < work->seats) hire(work->seats);
+    work->later = pool.jobs;
+    pool.jobs = work;
+    const int lacking = (pool.free_seats += work->seats) - pool.spinners;
+    const int sleepers = pool.sleepers;
+    unlock();
+    if (lacking >= sleepers)
+        pthread_cond_broadcast(&pool.posted);
+    else
+        for (int i = 0; i < lacking; i++) pthread_cond_signal(&pool.posted);
+}
+
+static void retire(job *work) {
+    lock();
+    job **link = &pool.jobs;
+    while (*link != work) link = &(*link)->later;
+    *link = work->later;
+    pool.free_seats -= work->seats - work->seated;
+    unlock();
+    if (spin_until(&work->working, true)) return;
+    lock();
+    while (work->working > 0) pthread_cond_wait(&pool.finished, &pool.lock);
+    unlock();
+}
+
+gk_status gk_parallel(gk_call *call, int threads, int64_t count, gk_task task, void *context) {
+    job work = {.task = task, .context = context, .count = count};
+    work.seats = (int)gk_min(threads, count) - 1;
+    const bool shared = work.seats > 0, nested = inside_task;
+    if (shared) post(&work);
+    gk_status status = GK_OK;
+    while (status == GK_OK) {
+        inside_task = true;
+        const bool more = run_next(&work, 0) && work.next < count;
+        inside_task = nested;
+        if (!more) break;
+        if (!nested) status = gk_poll(call);
+    }
+    work.next = count;
+    if (shared) retire(&work);
+    return status;
+}

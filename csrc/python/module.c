@@ -1,0 +1,27 @@
+// gpukern._native, the one extension module.
+#include "python/bridge.h"
+
+#ifndef GK_CUDA_ARCHS
+#define GK_CUDA_ARCHS ""
+#endif
+
+extern PyMethodDef gk_py_distance_methods[] __attribute__((weak));
+extern PyMethodDef gk_py_series_methods[] __attribute__((weak));
+
+static int populate(PyObject *module) {
+    PyMethodDef *const tables[] = {gk_py_runtime_methods, gk_py_distance_methods,
+                                   gk_py_series_methods};
+    if (gk_py_start(module) < 0) return -1;
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
+        if (tables[i] && PyModule_AddFunctions(module, tables[i]) < 0) return -1;
+    if (PyModule_AddIntConstant(module, "BEST_ISA", gk_best_isa()) < 0) return -1;
+    return PyModule_AddStringConstant(module, "CUDA_ARCHS", GK_CUDA_ARCHS);
+}
+
+PyMODINIT_FUNC PyInit__native(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gpukern._native",
+                                     .m_size = -1};
+    PyObject *module = PyModule_Create(&definition);
+    if (module && populate(module) < 0) Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,89 @@
+// What Python needs of the core besides the operations: copies, and the hooks for tests.
+#include "python/bridge.h"
+
+#include "core/choice.h"
+#include "core/transfer.h"
+
+static gk_status run_copy(gk_call *call, void *job) {
+    const gk_transfer *transfer = job;
+    GK_TRY(gk_begin(call, NULL));
+    return call->backend->memory->copy(call, &transfer->to, &transfer->from, NULL);
+}
+
+static bool can_copy(const gk_array *to, const gk_array *from) {
+    if (to->ndim != from->ndim) return false;
+    if (memcmp(to->shape, from->shape, to->ndim * sizeof *to->shape) != 0) return false;
+    return to->itemsize == from->itemsize || (to->type != GK_OPAQUE && from->type != GK_OPAQUE);
+}
+
+static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *settings;
+    gk_transfer transfer;
+    if (!PyArg_ParseTuple(args, "OO&O&", &settings, gk_py_array, &transfer.to, gk_py_array,
+                          &transfer.from))
+        return NULL;
+    if (!can_copy(&transfer.to, &transfer.from))
+        return gk_py_raise(gk_fail(GK_INVALID, "a copy needs equal shapes and convertible types"));
+    return gk_py_run(settings, run_copy, &transfer);
+}
+
+// The addresses [low, high) that a non-empty array spans.
+static void span(const gk_array *array, uintptr_t *low, uintptr_t *high) {
+    *low = (uintptr_t)array->data;
+    *high = *low + array->itemsize;
+    for (int axis = 0; axis < array->ndim; axis++)
+        *(array->strides[axis] < 0 ? low : high) += (array->shape[axis] - 1) * array->strides[axis];
+}
+
+static PyObject *overlaps(PyObject *Py_UNUSED(module), PyObject *args) {
+    gk_array a, b;
+    if (!PyArg_ParseTuple(args, "O&O&", gk_py_array, &a, gk_py_array, &b)) return NULL;
+    if (gk_size(&a) == 0 || gk_size(&b) == 0) Py_RETURN_FALSE;
+    uintptr_t a_low, a_high, b_low, b_high;
+    span(&a, &a_low, &a_high);
+    span(&b, &b_low, &b_high);
+    return PyBool_FromLong(a_low < b_high && b_low < a_high);
+}
+
+static PyObject *memory_use(PyObject *Py_UNUSED(module), PyObject *args) {
+    gk_call call = {0};
+    if (!PyArg_ParseTuple(args, "i", &call.device)) return NULL;
+    int64_t current = 0, peak = 0;
+    gk_status status = gk_begin(&call, NULL);
+    if (status == GK_OK) status = call.backend->memory->usage(&call, &current, &peak);
+    gk_end(&call);
+    if (status != GK_OK) return gk_py_raise(status);
+    return Py_BuildValue("LL", (long long)current, (long long)peak);
+}
+
+static PyObject *fail_allocation(PyObject *Py_UNUSED(module), PyObject *args) {
+    long long nth;
+    if (!PyArg_ParseTuple(args, "L", &nth)) return NULL;
+    return PyLong_FromLongLong(gk_fail_allocation(nth));
+}
+
+static PyObject *gpu_saving(PyObject *Py_UNUSED(module), PyObject *args) {
+    gk_cost cost;
+    int threads;
+    double slowdown;
+    if (!PyArg_ParseTuple(args, "(dddd)id", &cost.cpu_seconds, &cost.gpu_seconds, &cost.bytes_in,
+                          &cost.bytes_out, &threads, &slowdown))
+        return NULL;
+    return PyFloat_FromDouble(gk_gpu_saving(&cost, threads, slowdown));
+}
+
+static PyObject *is_worth_starting(PyObject *Py_UNUSED(module), PyObject *args) {
+    double forgone;
+    if (!PyArg_ParseTuple(args, "d", &forgone)) return NULL;
+    return PyBool_FromLong(gk_is_worth_starting(forgone));
+}
+
+PyMethodDef gk_py_runtime_methods[] = {
+    {"copy", copy, METH_VARARGS, "copy(settings, to, source)"},
+    {"overlaps", overlaps, METH_VARARGS, "overlaps(a, b): whether they may share memory"},
+    {"memory_use", memory_use, METH_VARARGS, "memory_use(device) -> (current, peak)"},
+    {"fail_allocation", fail_allocation, METH_VARARGS, "fail_allocation(nth) -> previous count"},
+    {"gpu_saving", gpu_saving, METH_VARARGS, "gpu_saving(cost, threads, slowdown) -> seconds"},
+    {"is_worth_starting", is_worth_starting, METH_VARARGS, "is_worth_starting(forgone_seconds)"},
+    {0},
+};

@@ -1,0 +1,226 @@
+"""Process-wide settings, and the hooks by which tests and benchmarks steer and watch calls."""
+
+import operator
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import EllipsisType
+from typing import NamedTuple, Self
+
+from gpukern import _native
+from gpukern._native import FallbackWarning
+
+__all__ = ["FallbackWarning", "config"]
+
+# A device is a GPU's number or one of these. The first two are the core's.
+HOST, ANY_DEVICE, CURRENT_GPU = -1, -2, -3
+
+_ISAS = ("portable", "avx2", "avx512")
+_ENGINES = (None, "direct", "bytes", "bits", "gram")
+_DEVICES = {None: ANY_DEVICE, "cpu": HOST, "cuda": CURRENT_GPU}
+_MAX_THREADS = 1024
+
+
+def parse_device(device: object, name: str = "device") -> int:
+    expected = f"{name} must be None, 'cpu', 'cuda' or 'cuda:N', not {{!r}}"
+    if device is not None and not isinstance(device, str):
+        raise TypeError(expected.format(device))
+    if device is None or device in _DEVICES:
+        return _DEVICES[device]
+    kind, _, number = device.partition(":")
+    if kind != "cuda" or not number.isdecimal() or len(number) > 4:
+        raise ValueError(expected.format(device))
+    return int(number)
+
+
+def device_name(device: int) -> str:
+    return "cpu" if device == HOST else f"cuda:{device}"
+
+
+def _positive(value: int, name: str) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a positive integer or None, not {value!r}")
+    if value < 1:
+        raise ValueError(f"{name} must be a positive integer or None, not {value!r}")
+    return min(operator.index(value), 2**62)
+
+
+def _from_environment(name: str) -> int | None:
+    text = os.environ.get(name, "").strip()
+    if text and not (text.isdecimal() and int(text) > 0):
+        raise ValueError(f"{name} must be a positive integer, not {text!r}")
+    return int(text) if text else None
+
+
+def _default_threads() -> int:
+    """The cores that this process may use, or OMP_NUM_THREADS if that is fewer."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores or 1, int(asked) if asked.isdecimal() and int(asked) else _MAX_THREADS)
+
+
+def _threads(threads: int | None) -> int:
+    if threads is None:
+        threads = _from_environment("GPUKERN_THREADS") or _default_threads()
+    return min(_positive(threads, "threads"), _MAX_THREADS)
+
+
+def _memory_limit(limit: int | None) -> int:
+    if limit is None:
+        limit = _from_environment("GPUKERN_MEMORY_LIMIT")
+    return 0 if limit is None else _positive(limit, "memory_limit")
+
+
+def _device(device: str | None) -> int:
+    if device is None:
+        return parse_device(os.environ.get("GPUKERN_DEVICE") or None, "GPUKERN_DEVICE")
+    return parse_device(device)
+
+
+class Options(NamedTuple):
+    """What every call passes to the core, in the order that csrc/python/bridge.c reads it."""
+
+    threads: int
+    memory_limit: int
+    isa: int = _native.BEST_ISA
+    engine: int = 0
+    staged: bool = False
+    trace: Callable[[int, int], None] | None = None
+
+
+default_device = _device(None)
+options = Options(_threads(None), _memory_limit(None))
+
+
+class config:
+    """Change the settings of the whole process, at once. In a `with` block, until its end.
+
+    A setting that is left out stays as it is, and None restores its default.
+
+    Parameters
+    ----------
+    device : {"cpu", "cuda", "cuda:N"}, optional
+        Where host data is processed. By default `GPUKERN_DEVICE`, else wherever is faster.
+    threads : int, optional
+        CPU threads for each call. By default `GPUKERN_THREADS`, else the cores that the process
+        may use, or `OMP_NUM_THREADS` if that is fewer.
+    memory_limit : int, optional
+        Bytes of working memory for each call, beyond its inputs and outputs. By default
+        `GPUKERN_MEMORY_LIMIT`, else a share of what is free.
+
+    Examples
+    --------
+    >>> import gpukern
+    >>> with gpukern.config(device="cpu", threads=2) as settings:
+    ...     settings.device, settings.threads
+    ('cpu', 2)
+    """
+
+    def __init__(
+        self,
+        *,
+        device: str | EllipsisType | None = ...,
+        threads: int | EllipsisType | None = ...,
+        memory_limit: int | EllipsisType | None = ...,
+    ) -> None:
+        self._previous = default_device, options.threads, options.memory_limit
+        _apply(
+            default_device if device is ... else _device(device),
+            options.threads if threads is ... else _threads(threads),
+            options.memory_limit if memory_limit is ... else _memory_limit(memory_limit),
+        )
+        names = {number: name for name, number in _DEVICES.items()}
+        self.device = names.get(default_device, device_name(default_device))
+        self.threads = options.threads
+        self.memory_limit = options.memory_limit or None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _apply(*self._previous)
+
+    def __repr__(self) -> str:
+        device, threads, memory_limit = self.device, self.threads, self.memory_limit
+        return f"config({device=}, {threads=}, {memory_limit=})"
+
+
+def _apply(device: int, threads: int, memory_limit: int) -> None:
+    global default_device, options
+    default_device = device
+    options = options._replace(threads=threads, memory_limit=memory_limit)
+
+
+def isas() -> tuple[str, ...]:
+    """The instruction sets that this processor runs, narrowest first."""
+    return _ISAS[: _native.BEST_ISA + 1]
+
+
+class Trace:
+    """The names of the engines and devices that calls have used."""
+
+    def __init__(self, outer: Callable[[int, int], None] | None) -> None:
+        self.engines: set[str] = set()
+        self.devices: set[str] = set()
+        self._outer = outer
+
+    def __call__(self, device: int, engines: int) -> None:
+        self.engines |= {name for bit, name in enumerate(_ENGINES) if name and engines >> bit & 1}
+        if device != ANY_DEVICE:
+            self.devices.add(device_name(device))
+        if self._outer:
+            self._outer(device, engines)
+
+
+@contextmanager
+def force(
+    *, engine: str | None = None, isa: str | None = None, staged: bool | None = None
+) -> Iterator[Trace]:
+    """Forces an engine, an instruction set, or block-by-block copying on the CPU. Nests."""
+    global options
+    if engine not in _ENGINES:
+        raise ValueError(f"engine must be one of {_ENGINES}, not {engine!r}")
+    if isa is not None and isa not in isas():
+        raise ValueError(f"isa must be one of {isas()} on this processor, not {isa!r}")
+    before, trace = options, Trace(options.trace)
+    options = options._replace(
+        engine=before.engine if engine is None else _ENGINES.index(engine),
+        isa=before.isa if isa is None else _ISAS.index(isa),
+        staged=before.staged if staged is None else staged,
+        trace=trace,
+    )
+    try:
+        yield trace
+    finally:
+        options = before._replace(threads=options.threads, memory_limit=options.memory_limit)
+
+
+class Fault:
+    """Whether the allocation that was to fail was reached."""
+
+    fired = False
+
+
+@contextmanager
+def fail_allocation(nth: int) -> Iterator[Fault]:
+    """Makes the nth native allocation in the block fail, counting from 1, on host or device."""
+    fault = Fault()
+    _native.fail_allocation(_positive(nth, "nth"))
+    try:
+        yield fault
+    finally:
+        fault.fired = _native.fail_allocation(0) == 0
+
+
+class MemoryUse(NamedTuple):
+    current: int
+    peak: int
+
+
+def memory_use(device: str = "cpu") -> MemoryUse:
+    """The bytes that gpukern holds now, and the most since this was last asked.
+
+    On the CPU that is working memory; on a GPU, DeviceArrays too.
+    """
+    number = parse_device(device)
+    return MemoryUse(*_native.memory_use(0 if number == CURRENT_GPU else number))
