@@ -1,0 +1,139 @@
+"""The `bits` and `bytes` engines: exact on whole numbers of small range, and only used there."""
+
+import numpy as np
+import pytest
+from distance_inputs import DTYPES, LAYOUTS, pick, seeded, whole, with_gaps
+from distance_reference import BOOLEAN, check_cdist, check_matrix, check_pdist
+
+# An engine, a metric, and the largest difference between values that it must take.
+JOBS = [
+    ("bits", "cityblock", 1),
+    ("bits", "cityblock", 2),
+    ("bits", "cityblock", 15),
+    ("bits", "hamming", 2),
+    ("bits", "hamming", 15),
+    ("bits", "sqeuclidean", 2),
+    ("bytes", "cityblock", 255),
+    ("bytes", "sqeuclidean", 255),
+]
+each_job = pytest.mark.parametrize(("engine", "metric", "span"), JOBS)
+SHAPES = [(2, 1), (15, 31), (17, 33), (63, 255), (65, 257), (129, 64), (257, 17), (16, 1025)]
+SHAPES += [(3, 32_767), (4, 32_769), (3, 70_001)]
+
+
+@each_job
+def test_shapes_and_layouts(route, engine, metric, span):
+    rng, route = seeded(metric, span), route.forcing(engine)
+    for rows, features in SHAPES:
+        A, B = (whole(rng, (n, features), 0, span, np.uint8) for n in (rows, rows // 2 + 1))
+        A, B = (pick(rng, LAYOUTS.values())(X) for X in (A, B))
+        dtype = pick(rng, [np.float32, np.float64])
+        check_pdist(route, A, metric, dtype=dtype, square=pick(rng, [False, True]))
+        check_cdist(route, B.T, A.T, metric, dtype=dtype, columns=True)
+        assert route.engines == {engine}, (rows, features)
+
+
+@each_job
+def test_any_dtype_at_any_offset(route, engine, metric, span):
+    rng, route = seeded(metric, span), route.forcing(engine)
+    for dtype in DTYPES[1:]:
+        if np.dtype(dtype).kind == "f":
+            offsets = [-1, 1000, -2000]
+        else:
+            limits = np.iinfo(dtype)
+            offsets = [max(limits.min, -(2**20)), min(limits.max, 2**20) - span]
+        for low in offsets:
+            X = np.asarray(whole(rng, (18, 70), low, low + span, dtype), order=pick(rng, "CF"))
+            check_pdist(route, X, metric)
+            assert route.engines == {engine}, (dtype, low)
+
+
+@each_job
+def test_huge_offsets_are_converted_before_subtracting(route, engine, metric, span):
+    for dtype, low in [
+        (np.int64, 2**53 - 1),
+        (np.uint64, 2**63),
+        (np.float64, 2**40),
+        ("f", 2**24),
+    ]:
+        X = whole(seeded(), (18, 70), low, low + span, dtype)
+        check_pdist(route.forcing(engine), X, metric)
+
+
+@each_job
+def test_range_spans_both_inputs(route, engine, metric, span):
+    A = whole(seeded(), (20, 70), 0, span, np.uint8)
+    for shift in (1, 300, -span):
+        B = whole(seeded(1), (9, 70), shift, shift + span, np.float32)
+        check_cdist(route.forcing(engine), A, B, metric)
+
+
+@each_job
+def test_a_stray_value_anywhere(route, engine, metric, span):
+    clean = whole(seeded(), (35, 131), 0, span, np.float32)
+    strays = [0.5, 1 + 2**-23, 1e-30, np.nan, np.inf, -np.inf, span + 1, -1, 256, 65_536, 2.0**32]
+    places = [(0, 0), (-1, -1), (17, 128), (-1, 0)]
+    for trial, stray in enumerate(strays * 2):
+        X = clean.copy("CF"[trial % 2])
+        X[places[trial % 4] if trial < len(strays) else (-1, -1)] = stray
+        check_pdist(route.forcing(engine), X, metric)
+
+
+@each_job
+@pytest.mark.parametrize(("dtype", "code"), [("i1", -1), ("i1", -127), ("i2", 999), ("f", np.nan)])
+def test_missing_calls_stay_on_the_engine(route, engine, metric, span, dtype, code):
+    rng, route = seeded(metric, span), route.forcing(engine)
+    X = with_gaps(rng, whole(rng, (67, 270), 0, min(span, 100), dtype), code)
+    X[3] = code
+    check_pdist(route, X, metric, missing=code, rescale=False)
+    check_cdist(route, X[:9], np.asfortranarray(X), metric, missing=code, dtype=np.float32)
+    assert "direct" not in route.engines
+
+
+@each_job
+def test_all_alike_or_all_missing(route, engine, metric, span):
+    X = np.full((20, 70), span, np.int16)
+    check_pdist(route.forcing(engine), X, metric)
+    check_pdist(route.forcing(engine), X, metric, missing=span)
+
+
+@each_job
+def test_extremes_over_many_features(route, engine, metric, span):
+    X = np.repeat(np.array([[0], [span], [span]], np.uint8), 300_001, axis=1)
+    check_pdist(route.forcing(engine), X, metric)
+
+
+@pytest.mark.parametrize("metric", BOOLEAN)
+def test_boolean_metrics(route, metric):
+    rng, route = seeded(metric), route.forcing("bits")
+    for shape, dtype in [((129, 70), bool), ((17, 1025), np.float32), ((3, 70_001), np.int8)]:
+        X = (rng.random(shape) < 0.3).astype(dtype)
+        X[1] = 0
+        check_pdist(route, X, metric)
+        check_cdist(route, X[:2], X, metric, dtype=np.float32)
+        assert route.engines == {"bits"}
+    check_pdist(route, whole(rng, (20, 70), 0, 3), metric)
+    check_pdist(route, whole(rng, (20, 70), 1, 2), metric)
+    check_pdist(route, whole(rng, (20, 70), 0, 1), metric, w=rng.random(70))
+
+
+def test_booleans_stored_as_other_bytes(route, engine):
+    raw = whole(seeded(), (20, 70), 0, 3, np.uint8) * 85
+    result = route.forcing(engine).pdist(raw.view(bool), "cityblock", square=True)
+    check_matrix(result, raw != 0, None, "cityblock", {})
+
+
+@pytest.mark.parametrize("engine", ["bits", "bytes"])
+@pytest.mark.parametrize("metric", ["euclidean", "chebyshev", "minkowski", "cosine", "braycurtis"])
+def test_other_metrics_and_weights(route, engine, metric):
+    X = whole(seeded(), (35, 131), -1, 1)
+    check_pdist(route.forcing(engine), X, metric)
+    check_pdist(route.forcing(engine), X, metric, w=seeded(1).random(131))
+
+
+@pytest.mark.parametrize("metric", ["cityblock", "sqeuclidean"])
+def test_floats_of_small_range_find_the_engines_unaided(route, metric):
+    X = whole(seeded(), (2000, 2000), 0, 3, np.float32)
+    result = route.pdist(X, metric, columns=True, square=True, dtype=np.float32)
+    assert route.engines <= {"bits", "bytes"}
+    check_matrix(result[::199], X.T[::199], X.T.copy(), metric, {})
