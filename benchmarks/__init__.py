@@ -1,0 +1,1 @@
+"""Times gpukern beside its peers and checks every result: `python -m benchmarks --help`."""
