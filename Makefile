@@ -1,0 +1,95 @@
+# Everything is installed into $(VENV). The top of setup.py lists the variables that steer the build.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+PYTEST = $(BIN)/python -m pytest -q $(PYTEST_ARGS)
+
+.PHONY: help build demo test test-gpu lint lint-python lint-c lint-cuda
+.PHONY: sanitize sanitize-address sanitize-thread sanitize-cuda clean
+.NOTPARALLEL:
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
+
+BUILD_REQUIRES = import tomllib; \
+	print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")
+
+# pip would compile from scratch each time, so it makes a quick stand-in that `build` replaces.
+INSTALL = GPUKERN_CUDA=0 CFLAGS="-O0 -w" $(BIN)/pip install -q --no-build-isolation -e
+
+$(VENV)/.base: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -c '$(BUILD_REQUIRES)' > $(VENV)/build-requires.txt
+	$(BIN)/pip install -q -r $(VENV)/build-requires.txt
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.develop: $(VENV)/.base
+	$(INSTALL) '.[test,lint]'
+	touch $@
+
+build: $(VENV)/.base ## Install, compiling whatever has changed
+	$(BIN)/python setup.py -q build_ext --inplace
+
+demo: build ## Time and check one workload on the best device present
+	$(BIN)/gpukern demo
+
+test: $(VENV)/.develop build ## Run the tests, skipping those that need a missing GPU
+	$(PYTEST)
+
+test-gpu: $(VENV)/.develop build ## Run the tests, failing if there is no GPU
+	GPUKERN_REQUIRE_GPU=1 $(PYTEST)
+
+lint: lint-python lint-c lint-cuda ## Check style and types; needs clang-format and clang-tidy
+
+lint-python: $(VENV)/.develop
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+TIDY = xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- -Icsrc
+SYSTEM_HEADERS = import numpy, sysconfig; \
+	print("-isystem", sysconfig.get_path("include"), "-isystem", numpy.get_include())
+
+lint-c: $(VENV)/.base
+	clang-format --dry-run --Werror csrc/*/*.[ch]
+	ls csrc/*/*.c | $(TIDY) -std=c11 -D_GNU_SOURCE -DGK_CUDA_ARCHS='"75"' -march=skylake-avx512 \
+		$$($(BIN)/python -c '$(SYSTEM_HEADERS)')
+
+# clang 14 predates this toolkit: it is kept from the texture headers, which CUDA 12 removed.
+CUDA_HOME ?= /usr/local/cuda
+lint-cuda:
+	clang-format --dry-run --Werror cuda/*.cu cuda/*.cuh
+	mkdir -p build/tidy && touch build/tidy/texture_fetch_functions.h
+	ls cuda/*.cu | $(TIDY) -x cuda -std=c++17 --cuda-host-only --cuda-path=$(CUDA_HOME) \
+		-Wno-unknown-cuda-version -Ibuild/tidy -D__CLANG_CUDA_TEXTURE_INTRINSICS_H__
+
+sanitize: sanitize-address sanitize-thread ## Test the C code under ASan, UBSan and TSan; needs gcc
+
+sanitize-address: SANITIZERS = address,undefined
+sanitize-address: RUNTIME = libasan.so
+sanitize-address: TESTS = not (gpu or dask or notebooks or beyond_int32)
+sanitize-thread: SANITIZERS = thread
+sanitize-thread: RUNTIME = libtsan.so
+sanitize-thread: TESTS = (sanitize or thread) and not (gpu or dask or fork)
+
+# Python itself is not instrumented, so the sanitizer is preloaded, with the C++ library whose
+# exceptions it intercepts.
+sanitize-address sanitize-thread: $(VENV)/.develop
+	GPUKERN_CUDA=0 CC=gcc LDFLAGS=-fsanitize=$(SANITIZERS) \
+		CFLAGS="-O1 -g -fsanitize=$(SANITIZERS) -fno-sanitize-recover=all" \
+		$(BIN)/python setup.py -q build --build-base build/$@ --build-lib build/$@/lib
+	LD_PRELOAD="$$(gcc -print-file-name=$(RUNTIME)) $$(gcc -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+		TSAN_OPTIONS=halt_on_error=1:allocator_may_return_null=1 OPENBLAS_NUM_THREADS=1 \
+		PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/$@/lib:$(CURDIR) \
+		$(PYTEST) --capture=sys -k "$(TESTS)"
+
+sanitize-cuda: $(VENV)/.develop build ## Test the kernels under compute-sanitizer; needs a GPU
+	for tool in memcheck racecheck initcheck synccheck; do \
+		GPUKERN_REQUIRE_GPU=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
+			$(PYTEST) -m "sanitize and gpu" || exit; \
+	done
+
+clean: ## Remove what was built and installed
+	rm -rf .venv build dist *.egg-info gpukern/*.so
