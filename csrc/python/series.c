@@ -1,0 +1,106 @@
+// The entry points of sums, windows and selection. gpukern/_series.py has checked the arguments.
+#include "python/bridge.h"
+
+#include "core/series.h"
+
+typedef struct {
+    gk_array x, out;
+    unsigned axes;
+    int square;
+} sum_arguments;
+
+static gk_status run_sum(gk_call *call, void *arguments) {
+    const sum_arguments *it = arguments;
+    return gk_sum(call, &it->x, it->axes, it->square, &it->out);
+}
+
+static PyObject *sum(PyObject *module, PyObject *args) {
+    (void)module;
+    PyObject *settings;
+    sum_arguments it;
+    if (!PyArg_ParseTuple(args, "OO&IpO&", &settings, gk_py_array, &it.x, &it.axes, &it.square,
+                          gk_py_array, &it.out))
+        return NULL;
+    return gk_py_run(settings, run_sum, &it);
+}
+
+typedef struct {
+    gk_array a, b, out;
+    long long width;
+    int axis;
+} window_arguments;
+
+static gk_status run_window(gk_call *call, void *arguments) {
+    const window_arguments *it = arguments;
+    return gk_window(call, &it->a, &it->b, it->width, it->axis, &it->out);
+}
+
+static PyObject *window(PyObject *module, PyObject *args) {
+    (void)module;
+    PyObject *settings;
+    window_arguments it;
+    if (!PyArg_ParseTuple(args, "OO&O&LiO&", &settings, gk_py_array, &it.a, gk_py_array, &it.b,
+                          &it.width, &it.axis, gk_py_array, &it.out))
+        return NULL;
+    return gk_py_run(settings, run_window, &it);
+}
+
+static gk_status run_select(gk_call *call, void *arguments) {
+    const gk_select_job *it = arguments;
+    return gk_select(call, &it->mask, &it->if_true, &it->if_false, &it->out);
+}
+
+// The first axis of the mask runs along the rows, and any others have length one.
+static PyObject *row_switch(PyObject *module, PyObject *args) {
+    (void)module;
+    PyObject *settings;
+    gk_select_job it;
+    if (!PyArg_ParseTuple(args, "OO&O&O&O&", &settings, gk_py_array, &it.mask, gk_py_array,
+                          &it.if_true, gk_py_array, &it.if_false, gk_py_array, &it.out))
+        return NULL;
+    it.mask.ndim = it.out.ndim;
+    for (int axis = 1; axis < it.out.ndim; axis++) {
+        it.mask.shape[axis] = it.out.shape[axis];
+        it.mask.strides[axis] = 0;
+    }
+    return gk_py_run(settings, run_select, &it);
+}
+
+// Copies the part above the diagonal of one n x n matrix to another. `steps` is n zeros and then n
+// ones, and each row of the mask is a view of it that starts one element earlier.
+static PyObject *copy_upper(PyObject *module, PyObject *args) {
+    (void)module;
+    PyObject *settings;
+    gk_select_job it;
+    if (!PyArg_ParseTuple(args, "OO&O&O&", &settings, gk_py_array, &it.mask, gk_py_array,
+                          &it.if_true, gk_py_array, &it.out))
+        return NULL;
+    const int64_t n = it.out.shape[0], stride = it.mask.strides[0];
+    it.if_false = it.out;
+    it.mask.data += (n - 1) * stride;
+    it.mask.ndim = 2;
+    it.mask.shape[0] = it.mask.shape[1] = n;
+    it.mask.strides[0] = -stride;
+    it.mask.strides[1] = stride;
+    return gk_py_run(settings, run_select, &it);
+}
+
+static PyObject *same_elements(PyObject *module, PyObject *args) {
+    (void)module;
+    gk_array a, b;
+    if (!PyArg_ParseTuple(args, "O&O&", gk_py_array, &a, gk_py_array, &b)) return NULL;
+    bool same = a.data == b.data && a.device == b.device && a.ndim == b.ndim;
+    for (int axis = 0; axis < a.ndim && same; axis++)
+        same = a.shape[axis] == b.shape[axis] &&
+               (a.shape[axis] == 1 || a.strides[axis] == b.strides[axis]);
+    return PyBool_FromLong(same);
+}
+
+PyMethodDef gk_py_series_methods[] = {
+    {"sum", sum, METH_VARARGS, "sum(settings, x, axis_bits, square, out)"},
+    {"window", window, METH_VARARGS, "window(settings, a, b, width, axis, out)"},
+    {"row_switch", row_switch, METH_VARARGS, "row_switch(settings, mask, if_true, if_false, out)"},
+    {"copy_upper", copy_upper, METH_VARARGS, "copy_upper(settings, steps, source, out)"},
+    {"same_elements", same_elements, METH_VARARGS, "Whether two arrays are the same view."},
+    {NULL, NULL, 0, NULL},
+};
