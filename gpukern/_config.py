@@ -33,6 +33,15 @@ def parse_device(device: object, name: str = "device") -> int:
     return int(number)
 
 
+def resolve(device: int) -> int:
+    """HOST or a GPU's number. Any device means the thread's GPU if that is usable."""
+    if device == CURRENT_GPU:
+        device = _native.find_gpus()[1]
+    elif device == ANY_DEVICE:
+        device = _native.usable_gpu(True)
+    return device
+
+
 def device_name(device: int) -> str:
     return "cpu" if device == HOST else f"cuda:{device}"
 
@@ -218,9 +227,5 @@ class MemoryUse(NamedTuple):
 
 
 def memory_use(device: str = "cpu") -> MemoryUse:
-    """The bytes that gpukern holds now, and the most since this was last asked.
-
-    On the CPU that is working memory; on a GPU, DeviceArrays too.
-    """
-    number = parse_device(device)
-    return MemoryUse(*_native.memory_use(0 if number == CURRENT_GPU else number))
+    """The bytes that gpukern holds now, and the most since last asked, DeviceArrays included."""
+    return MemoryUse(*_native.memory_use(resolve(parse_device(device))))

@@ -1,18 +1,443 @@
 """Arrays that stay on a device between calls."""
 
-from typing import Any
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpukern import _config, _exchange, _layout, _libraries, _native, _streams
+from gpukern._config import ANY_DEVICE, HOST
+from gpukern._exchange import View
+from gpukern._layout import Shape
+from gpukern._streams import LEGACY, Stream
+
+__all__ = ["DeviceArray", "to_device"]
+
+_REAL_KINDS = "biuf"
 
 
 class DeviceArray:
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    dtype: np.dtype[Any]
-    ndim: int
-    size: int
-    nbytes: int
+    """A strided array in a GPU's memory, or in the host's where there is no GPU.
+
+    `to_device` makes one from data; the constructor leaves it uninitialised. Indexing, `T` and,
+    where the strides allow, `reshape` give views. CuPy, PyTorch, JAX and numba take it without a
+    copy, and `np.asarray` copies it to the host.
+
+    Examples
+    --------
+    >>> import gpukern
+    >>> a = gpukern.to_device([[1, 2, 3], [4, 5, 6]])
+    >>> a[0] = 0
+    >>> a.T[1:].copy_to_host()
+    array([[0, 5],
+           [0, 6]])
+    """
+
+    __module__ = "gpukern"
+    __slots__ = (
+        "__weakref__",
+        "_borrowed",
+        "_device",
+        "_dtype",
+        "_home",
+        "_owner",
+        "_pointer",
+        "_readonly",
+        "_shape",
+        "_strides",
+    )
+
+    _pointer: int
+    _shape: Shape
+    _strides: Shape
+    _dtype: np.dtype[Any]
+    _device: int
+    _owner: object
+    _home: Stream
+    _readonly: bool
+    _borrowed: bool  # The owner does not free in the home stream's order.
+
+    def __init__(
+        self,
+        shape: Any,
+        dtype: DTypeLike = np.float64,
+        *,
+        order: str = "C",
+        device: str | None = None,
+        stream: Any = None,
+    ) -> None:
+        shape, dtype = _layout.as_shape(shape), np.dtype(dtype)
+        strides = _layout.dense_strides(shape, dtype.itemsize, order)
+        given = _streams.given_stream(stream)
+        self._allocate(shape, strides, dtype, place(device, given), given)
+
+    def _allocate(
+        self, shape: Shape, strides: Shape, dtype: np.dtype[Any], device: int, on: Stream | None
+    ) -> "DeviceArray":
+        nbytes = _layout.check_shape(shape, _exchange.check_dtype(dtype).itemsize)
+        home = LEGACY if device == HOST else _streams.home_for(on)
+        _streams.check_stream(home, device)
+        try:
+            owner, pointer = _native.allocate(device, nbytes, home.handle, home)
+        except MemoryError as error:
+            if device != HOST:
+                raise
+            raise no_room(shape, dtype) from error
+        return self._take((pointer, shape, strides, dtype, device, owner, home, False), False)
+
+    def _take(self, view: tuple[Any, ...], borrowed: bool) -> "DeviceArray":
+        """Sets the fields, from a View or a tuple in its order."""
+        self._pointer, self._shape, self._strides, self._dtype = view[:4]
+        self._device, self._owner, self._home, self._readonly = view[4:]
+        self._borrowed = borrowed
+        return self
+
+    def _view(self, shape: Shape, strides: Shape, offset: int = 0) -> "DeviceArray":
+        place = self._pointer + offset, shape, strides, self._dtype, self._device
+        view = *place, self._owner, self._home, self._readonly
+        return _blank()._take(view, self._borrowed)
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def strides(self) -> Shape:
+        """In bytes."""
+        return self._strides
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self._dtype.itemsize
+
+    @property
+    def device(self) -> str:
+        """Either "cpu" or "cuda:N"."""
+        return _config.device_name(self._device)
+
+    @property
+    def T(self) -> "DeviceArray":
+        return self._view(self._shape[::-1], self._strides[::-1])
+
+    def is_c_contiguous(self) -> bool:
+        return _layout.is_dense(self._shape, self._strides, self._dtype.itemsize, "C")
+
+    def is_f_contiguous(self) -> bool:
+        return _layout.is_dense(self._shape, self._strides, self._dtype.itemsize, "F")
+
+    def reshape(self, *shape: Any, order: str = "C") -> "DeviceArray":
+        """As NumPy's: a view where the strides allow one, else a copy."""
+        target = _layout.as_shape(shape[0] if len(shape) == 1 else shape)
+        target = _layout.complete_shape(target, self.size)
+        _layout.check_shape(target, self._dtype.itemsize)
+        if order == "F":
+            return self.T.reshape(target[::-1]).T
+        dense = _layout.dense_strides(self._shape, self._dtype.itemsize, order)
+        strides = _layout.reshaped_strides(self._shape, self._strides, self._dtype.itemsize, target)
+        if strides is not None:
+            return self._view(target, strides)
+        copy = allocate(self._shape, self._dtype, self._device, self._home, dense)
+        transfer(copy, self, None)
+        return copy.reshape(target)
+
+    def ravel(self, order: str = "C") -> "DeviceArray":
+        return self.reshape(-1, order=order)
+
+    def copy_to_host(self, ary: NDArray[Any] | None = None, stream: Any = 0) -> NDArray[Any]:
+        """Copy into a new NumPy array, or into `ary`, and return that.
+
+        The data has arrived on return, unless `stream` is given and `ary` is pinned.
+        """
+        given = _streams.given_stream(stream)
+        if ary is None:
+            ary = host_like(self)
+        elif not isinstance(ary, np.ndarray):
+            raise TypeError(f"ary must be a NumPy array, not {type(ary).__name__}")
+        elif ary.dtype != self._dtype and not (
+            _is_real(ary) and ary.dtype.char == self._dtype.char
+        ):
+            raise TypeError(f"ary must have dtype {self._dtype}, not {ary.dtype}")
+        elif not ary.flags.writeable:
+            raise ValueError("ary is read-only")
+        transfer(ary, _matching(self, ary.shape), given)
+        return ary
+
+    def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
+        """Fill from a host or device array of this shape, converting as `astype` does.
+
+        With `stream`, a pinned `ary` is read later, and must not change until then.
+        """
+        given = _streams.given_stream(stream)
+        self._assign(_matching(as_operand(ary, "ary"), self._shape), given)
+
+    def _assign(self, source: "Operand", stream: Stream | None) -> None:
+        if self._readonly:
+            raise ValueError("the array is read-only")
+        if source.dtype != self._dtype and not (_is_real(source) and _is_real(self)):
+            source = np.asarray(source).astype(self._dtype)
+        _layout.broadcast_strides(source.shape, source.strides, self._shape)
+        # What is to be repeated crosses the link once.
+        arriving = source.size < self.size and _device_of(source) != self._device
+        if arriving or _native.overlaps(self, source):
+            source = _copy_to(source, self._device, stream or self._home, stream)
+        transfer(self, broadcast_to(source, self._shape), stream)
+
+    def _select(self, key: Any) -> "DeviceArray":
+        offset, shape, strides = _layout.index(self._shape, self._strides, key)
+        _layout.check_shape(shape, self._dtype.itemsize)
+        return self._view(shape, strides, offset)
+
+    def __getitem__(self, key: Any) -> Any:
+        view = self._select(key)
+        if view._shape or any(k is ... for k in (key if isinstance(key, tuple) else [key])):
+            return view
+        return view.copy_to_host()[()]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(value, int | float | complex | tuple | list):
+            value = np.array(value, self._dtype)
+        self._select(key)._assign(as_operand(value, "the value"), None)
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError("a 0-d array has no len()")
+        return self._shape[0]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a DeviceArray cannot become a NumPy array without a copy")
+        return np.asarray(self.copy_to_host(), dtype)
+
+    def __reduce__(self) -> tuple[Callable[..., "DeviceArray"], tuple[Any, ...]]:
+        return _restore, (self.copy_to_host(), self._device == HOST)
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self._shape}, dtype={self._dtype}, device={self.device!r})"
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self._device == HOST:
+            raise AttributeError("a DeviceArray on the CPU has no __cuda_array_interface__")
+        _native.share(self._owner)
+        interface = {
+            "version": 3,
+            "shape": self._shape,
+            "strides": None if self.is_c_contiguous() else self._strides,
+            "typestr": self._dtype.str,
+            "data": (self._pointer if self.size else 0, self._readonly),
+            "stream": self._home.handle,
+        }
+        if self._dtype.names:
+            interface["descr"] = np.lib.format.dtype_to_descr(self._dtype)
+        return interface
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (_exchange.DL_CPU, 0) if self._device == HOST else (_exchange.DL_CUDA, self._device)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if self._dtype not in _exchange.DL_TYPES:
+            raise BufferError(f"DLPack has no type for dtype {self._dtype}")
+        moves = dl_device is not None and tuple(dl_device) != self.__dlpack_device__()
+        if moves and dl_device is not None and tuple(dl_device) != (_exchange.DL_CPU, 0):
+            raise BufferError(f"an array on {self.device} cannot be exported to {dl_device}")
+        device = HOST if moves else self._device
+        if device == HOST and stream not in (None, -1):
+            raise ValueError("stream must be None for an export to the CPU")
+        # PyTorch aborts on negative strides, so only the host's consumers are given them.
+        steps = [s for n, s in zip(self._shape, self._strides, strict=True) if n > 1]
+        unfit = any(s % self._dtype.itemsize or (s < 0 and device != HOST) for s in steps)
+        if (moves or unfit) and not copy:
+            if copy is False or unfit:
+                raise BufferError("this device or these strides need a copy: pass copy=True")
+            copy = True
+        array = _copy_to(self, device, self._home, None) if copy else self
+        versioned = max_version is not None and max_version[0] >= 1
+        if array._readonly and not versioned:
+            raise BufferError("a read-only array needs max_version of (1, 0) or more")
+        if device != HOST and stream != -1:
+            consumer = _streams.wrap_stream(0 if stream is None else int(stream))
+            _streams.order(device, array._home, consumer)
+        _native.share(array._owner)
+        strides = (s if n > 1 else abs(s) for n, s in zip(array.shape, array.strides, strict=True))
+        code, flags = _exchange.DL_TYPES[self._dtype][0], array._readonly | bool(copy) << 1
+        return _native.export_dlpack(
+            array._view(self._shape, tuple(strides)), code, versioned, flags
+        )
+
+
+Operand: TypeAlias = NDArray[Any] | DeviceArray
 
 
 def to_device(array: Any, *, device: str | None = None, stream: Any = None) -> DeviceArray:
-    raise NotImplementedError
+    """Copy an array to a GPU, where it stays between calls.
+
+    Parameters
+    ----------
+    array : array_like
+        Of any fixed-size dtype. The order of its axes in memory is kept. An array that is on the
+        device already, whoever made it, is viewed and not copied.
+    device : {"cpu", "cuda", "cuda:N"}, optional
+        By default the thread's current GPU, or "cpu" if there is none.
+    stream : optional
+        The stream for the copy, and from then on the array's own. A pinned `array` is then read
+        later, and must not change until the stream has passed the copy.
+
+    Examples
+    --------
+    >>> import gpukern
+    >>> gpukern.to_device([1.5, 2.5]).copy_to_host()
+    array([1.5, 2.5])
+    """
+    given = _streams.given_stream(stream)
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+        raise TypeError("a DeviceArray has no mask; pass array.filled(value) and use missing=value")
+    source = as_operand(array, "array")
+    if device is None and _device_of(source) != HOST:
+        target = _device_of(source)
+    else:
+        target = place(device, given)
+    if isinstance(source, DeviceArray) and source._device == target:
+        return source
+    return _copy_to(source, target, given, given)
+
+
+def _restore(values: NDArray[Any], on_host: bool) -> DeviceArray:
+    return to_device(values, device="cpu" if on_host else None)
+
+
+def _blank() -> DeviceArray:
+    return object.__new__(DeviceArray)
+
+
+def _is_real(array: Operand) -> bool:
+    return array.dtype.kind in _REAL_KINDS
+
+
+def _device_of(array: Operand) -> int:
+    return array._device if isinstance(array, DeviceArray) else HOST
+
+
+def _matching(array: Operand, shape: Shape) -> Operand:
+    """The array as `shape`, from which its own may differ by axes of length 1."""
+    if array.shape == shape:
+        return array
+    if [n for n in array.shape if n != 1] != [n for n in shape if n != 1]:
+        raise ValueError(f"cannot copy shape {array.shape} into shape {shape}")
+    return array.reshape(shape)
+
+
+def _copy_to(source: Operand, device: int, home: Stream | None, on: Stream | None) -> DeviceArray:
+    dtype = source.dtype.newbyteorder("=") if _is_real(source) else source.dtype
+    strides = _layout.compacted_strides(source.shape, source.strides, dtype.itemsize)
+    copy = allocate(source.shape, dtype, device, home, strides)
+    transfer(copy, source, on)
+    return copy
+
+
+def place(device: str | None, stream: Stream | None) -> int:
+    """Where a new array goes."""
+    number = _config.parse_device(device)
+    if stream is not None and stream._device >= 0 and number < HOST:
+        return stream._device
+    return _config.resolve(_config.default_device if number == ANY_DEVICE else number)
+
+
+def allocate(
+    shape: Shape,
+    dtype: np.dtype[Any],
+    device: int,
+    stream: Stream | None,
+    strides: Shape | None = None,
+) -> DeviceArray:
+    """An uninitialised array. `strides` must be dense, and default to C order."""
+    if strides is None:
+        strides = _layout.dense_strides(shape, dtype.itemsize)
+    return _blank()._allocate(shape, strides, dtype, device, stream)
+
+
+def adopt(view: View) -> DeviceArray:
+    return _blank()._take(view, True)
+
+
+def as_operand(array: Any, name: str) -> Operand:
+    """Anyone's array as one that the core can read, without a copy."""
+    if type(array) is np.ndarray or isinstance(array, DeviceArray):
+        return array
+    library = _libraries.library_of(array)
+    if library is None:
+        return _libraries.host_array(array, name)
+    return adopt(_libraries.view_of(library, array, name))
+
+
+def broadcast_to(array: Operand, shape: Shape) -> Operand:
+    if array.shape == shape:
+        return array
+    if isinstance(array, np.ndarray):
+        return np.broadcast_to(array, shape)
+    return array._view(shape, _layout.broadcast_strides(array.shape, array.strides, shape))
+
+
+def no_room(shape: Shape, dtype: np.dtype[Any]) -> MemoryError:
+    return MemoryError(
+        f"cannot allocate {math.prod(shape) * dtype.itemsize:,} bytes for a {dtype} array of "
+        f"shape {shape}; a memory map (np.memmap) can be passed as out"
+    )
+
+
+def host_like(array: Operand) -> NDArray[Any]:
+    """An uninitialised NumPy array with the same shape, dtype and order of axes."""
+    shape, strides = array.shape, array.strides
+    if _layout.is_dense(shape, strides, array.dtype.itemsize):
+        return np.empty(shape, array.dtype)
+    if _layout.is_dense(shape, strides, array.dtype.itemsize, "F"):
+        return np.empty(shape, array.dtype, order="F")
+    strides = _layout.compacted_strides(shape, strides, array.dtype.itemsize)
+    return np.ndarray(shape, array.dtype, strides=strides)
+
+
+def transfer(to: Operand, source: Operand, stream: Stream | None) -> None:
+    """Copies between arrays of one shape. Given a stream, it need not wait for pinned memory."""
+    on_gpu = [a for a in (to, source) if isinstance(a, DeviceArray) and a._device != HOST]
+    if not on_gpu:
+        if stream is not None:
+            stream.synchronize()
+        if _native.overlaps(to, source):
+            source = np.array(source)
+        _native.copy((HOST, LEGACY.handle, False, None, False, _config.options), to, source)
+        return
+    device = on_gpu[0]._device
+    if on_gpu[-1]._device != device:
+        transfer(to, on_gpu[-1].copy_to_host(), stream)
+        return
+    running = stream or on_gpu[0]._home
+    _streams.check_stream(running, device)
+    borrowed: list[object] = [array._owner for array in on_gpu if array._borrowed]
+    if stream is not None and len(on_gpu) == 1:
+        host = source if on_gpu[0] is to else to
+        if isinstance(host, np.ndarray) and _native.locate(host.ctypes.data) != HOST:
+            borrowed.append(host)
+    homes = [array._home for array in on_gpu]
+    _streams.launch(
+        _native.copy, (to, source), device, running, homes, borrowed, detached=stream is not None
+    )

@@ -12,7 +12,7 @@ extern const struct gk_series_ops gk_cuda_series __attribute__((weak));
 
 const gk_backend gk_cpu_backend = {&gk_cpu_memory, &gk_cpu_distance, &gk_cpu_series};
 
-#if 0
+#ifdef GK_CUDA_ARCHS
 const gk_backend gk_cuda_backend = {&gk_cuda_memory, &gk_cuda_distance, &gk_cuda_series};
 #else
 static gk_status find_none(int *count, int *current) {

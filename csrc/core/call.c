@@ -29,13 +29,17 @@ gk_isa gk_best_isa(void) {
 #endif
 }
 
-static gk_status enter_gpu(gk_call *call, int device) {
+gk_status gk_gpu_enter(int device) {
     int count, current;
-    if (!gk_gpu.enter) return gk_gpu.find(&count, &current);
-    GK_TRY(gk_gpu.enter(device));
+    GK_TRY(gk_gpu.enter ? gk_gpu.enter(device) : gk_gpu.find(&count, &current));
+    atomic_store_explicit(&gpu_started, true, memory_order_relaxed);
+    return GK_OK;
+}
+
+static gk_status enter_gpu(gk_call *call, int device) {
+    GK_TRY(gk_gpu_enter(device));
     call->device = device;
     call->backend = &gk_cuda_backend;
-    atomic_store_explicit(&gpu_started, true, memory_order_relaxed);
     return GK_OK;
 }
 
@@ -44,8 +48,8 @@ static gk_status consider_gpu(gk_call *call, const gk_cost *cost) {
     const double saving = gk_gpu_saving(cost, call->threads, 1);
     if (!(saving > 0)) return GK_OK;
     if (!gpu_started) {
-        const int64_t total = forgone_microseconds +=
-            (int64_t)(1e6 * (saving < 1e3 ? saving : 1e3));
+        const int64_t more = (int64_t)(1e6 * (saving < 1e3 ? saving : 1e3));
+        const int64_t total = atomic_fetch_add(&forgone_microseconds, more) + more;
         if (!gk_is_worth_starting(1e-6 * (double)total)) return GK_OK;
     }
     int count, device;
@@ -105,7 +109,8 @@ int64_t gk_fail_allocation(int64_t nth) {
 
 static gk_status allocate(const gk_memory_ops *ops, gk_call *call, int64_t bytes, void *pointer) {
     void *memory = NULL;
-    const bool doomed = allocations_to_failure > 0 && --allocations_to_failure == 0;
+    const bool doomed =
+        allocations_to_failure > 0 && atomic_fetch_sub(&allocations_to_failure, 1) == 1;
     const gk_status status =
         doomed ? gk_fail(GK_NO_MEMORY, "a test refused %lld bytes", (long long)bytes)
                : ops->allocate(call, gk_max(bytes, 1), &memory);

@@ -31,6 +31,8 @@ typedef struct {
 
     gk_status (*free_bytes)(int64_t *bytes);
     gk_status (*synchronize)(void);
+    // Gives the memory that is pooled but unused back to the driver.
+    gk_status (*trim)(int device);
     gk_status (*allocate_pinned)(int64_t bytes, void **memory);
     void (*release_pinned)(void *memory);
 
@@ -50,6 +52,9 @@ typedef struct {
 } gk_gpu_ops;
 
 extern const gk_gpu_ops gk_gpu;
+
+// Finds the GPUs and enters one. Unlike the table's entries, it may be called in any build.
+gk_status gk_gpu_enter(int device);
 
 // Whether the machine has an NVIDIA GPU that the user has not hidden. Does not start CUDA.
 bool gk_gpu_is_present(void);

@@ -32,7 +32,7 @@ static gk_status allocate(gk_call *call, int64_t bytes, void **memory) {
 #ifdef MADV_HUGEPAGE
     if (bytes >= HUGE_ENOUGH) madvise(align_up(start, PAGE), bytes - PAGE, MADV_HUGEPAGE);
 #endif
-    const int64_t now = current_bytes += bytes;
+    const int64_t now = atomic_fetch_add(&current_bytes, bytes) + bytes;
     int64_t peak = peak_bytes;
     while (peak < now && !atomic_compare_exchange_weak(&peak_bytes, &peak, now)) continue;
     return GK_OK;

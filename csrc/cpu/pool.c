@@ -95,7 +95,7 @@ static void *serve(void *unused) {
         int worker;
         job *work = join(&worker);
         while (run_next(work, worker)) continue;
-        if (--work->working > 0) continue;
+        if (atomic_fetch_sub(&work->working, 1) > 1) continue;
         lock(); // `work` may be gone by now.
         pthread_cond_broadcast(&pool.finished);
         unlock();
@@ -105,7 +105,9 @@ static void *serve(void *unused) {
 
 static void forget_workers(void) {
     pool.jobs = NULL;
-    pool.workers = pool.sleepers = pool.spinners = pool.free_seats = 0;
+    pool.workers = pool.sleepers = 0;
+    pool.spinners = 0;
+    pool.free_seats = 0;
     pthread_cond_init(&pool.posted, NULL);
     pthread_cond_init(&pool.finished, NULL);
     unlock();
@@ -136,7 +138,8 @@ static void post(job *work) {
     if (pool.workers < work->seats) hire(work->seats);
     work->later = pool.jobs;
     pool.jobs = work;
-    const int lacking = (pool.free_seats += work->seats) - pool.spinners;
+    pool.free_seats += work->seats;
+    const int lacking = pool.free_seats - pool.spinners;
     const int sleepers = pool.sleepers;
     unlock();
     if (lacking >= sleepers)

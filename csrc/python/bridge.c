@@ -126,8 +126,7 @@ static gk_status report(void *context, int64_t done, int64_t total) {
     return status;
 }
 
-// The cause is still the thread's message: nothing has failed since the choice of device.
-static gk_status warn_of_fallback(void) {
+gk_status gk_py_warn_of_fallback(void) {
     static bool warned;
     if (warned) return GK_OK;
     warned = true;
@@ -160,7 +159,7 @@ PyObject *gk_py_run(PyObject *settings, gk_status (*operation)(gk_call *call, vo
     gk_end(&call);
     PyEval_RestoreThread(python.thread);
 
-    if (status == GK_OK && call.fell_back) status = warn_of_fallback();
+    if (status == GK_OK && call.fell_back) status = gk_py_warn_of_fallback();
     if (status == GK_OK && report_end) status = tell(python.progress, call.total, call.total);
     if (status != GK_OK) return gk_py_raise(status);
     if (trace == Py_None) Py_RETURN_NONE;

@@ -18,7 +18,11 @@ PyObject *gk_py_run(PyObject *settings, gk_status (*operation)(gk_call *call, vo
 // Sets the exception for a failed status, and returns NULL.
 PyObject *gk_py_raise(gk_status status);
 
+// Gives the process's one FallbackWarning, with the thread's last message as the cause.
+gk_status gk_py_warn_of_fallback(void);
+
 // Loads NumPy's C API and adds the exception and warning classes. Returns -1 on failure.
 int gk_py_start(PyObject *module);
 
-extern PyMethodDef gk_py_runtime_methods[], gk_py_distance_methods[], gk_py_series_methods[];
+extern PyMethodDef gk_py_runtime_methods[], gk_py_gpu_methods[], gk_py_dlpack_methods[];
+extern PyMethodDef gk_py_distance_methods[], gk_py_series_methods[];

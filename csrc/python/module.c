@@ -9,8 +9,8 @@ extern PyMethodDef gk_py_distance_methods[] __attribute__((weak));
 extern PyMethodDef gk_py_series_methods[] __attribute__((weak));
 
 static int populate(PyObject *module) {
-    PyMethodDef *const tables[] = {gk_py_runtime_methods, gk_py_distance_methods,
-                                   gk_py_series_methods};
+    PyMethodDef *const tables[] = {gk_py_runtime_methods, gk_py_gpu_methods, gk_py_dlpack_methods,
+                                   gk_py_distance_methods, gk_py_series_methods};
     if (gk_py_start(module) < 0) return -1;
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
         if (tables[i] && PyModule_AddFunctions(module, tables[i]) < 0) return -1;

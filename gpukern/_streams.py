@@ -1,0 +1,248 @@
+"""Streams and events, and queueing native work in order with an array's other users.
+
+Every device array has a home stream, on which its pending work is visible. A call runs on one
+stream, which first waits for its operands' homes; afterwards they wait for it.
+"""
+
+import operator
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+from gpukern import _config, _native
+from gpukern._config import ANY_DEVICE, HOST
+
+_LEGACY_HANDLE, _PER_THREAD_HANDLE = 1, 2
+_POLL_SECONDS, _IDLE_POLLS = 0.005, 100
+
+
+class Stream:
+    """A queue of work on a GPU, made by `cuda.stream`. Without a GPU, work is done at once."""
+
+    __slots__ = ("_device", "_owner", "handle")
+
+    def __init__(self, handle: int, device: int = ANY_DEVICE, owner: object = None) -> None:
+        self.handle = handle
+        self._device = device
+        self._owner = owner  # Keeps the handle valid. Without one, it cannot be an array's home.
+
+    def synchronize(self) -> None:
+        """Wait for all the work queued so far."""
+        device = self._located()
+        if device != HOST:
+            _native.await_stream(device, self.handle)
+
+    @contextmanager
+    def auto_synchronize(self) -> Iterator[Self]:
+        """Wait for the stream at the end of a `with` block."""
+        yield self
+        self.synchronize()
+
+    def _located(self) -> int:
+        """Its device, which for a bare handle is taken to be the thread's."""
+        device: int = _native.usable_gpu(False) if self._device == ANY_DEVICE else self._device
+        return device
+
+    def __int__(self) -> int:
+        return self.handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+    def __repr__(self) -> str:
+        return f"<gpukern stream {self.handle:#x}>"
+
+
+LEGACY = Stream(_LEGACY_HANDLE, owner=True)
+
+# The home of an array whose producer has made the legacy stream wait, but cannot be made to wait
+# in turn. Calls on such an array finish before they return.
+UNREACHABLE = Stream(_LEGACY_HANDLE, owner=True)
+
+
+def wrap_stream(handle: int, device: int = ANY_DEVICE, owner: object = None) -> Stream:
+    if not 0 <= handle < 2**64 or _PER_THREAD_HANDLE < handle < 4096:
+        raise ValueError(f"stream {handle} is not the handle of a CUDA stream")
+    if handle <= _LEGACY_HANDLE:
+        return LEGACY
+    return Stream(handle, device, None if handle == _PER_THREAD_HANDLE else owner)
+
+
+def as_stream(stream: Any) -> Stream:
+    """Ours, from an integer handle or from a numba, CuPy or PyTorch stream."""
+    if isinstance(stream, Stream):
+        return stream
+    if hasattr(stream, "cuda_stream"):
+        return wrap_stream(stream.cuda_stream, stream.device.index, stream)
+    if hasattr(stream, "ptr") and hasattr(stream, "device_id"):
+        device = stream.device_id if stream.device_id >= 0 else ANY_DEVICE
+        return wrap_stream(stream.ptr, device, stream)
+    if hasattr(stream, "__cuda_stream__"):
+        return wrap_stream(int(stream.__cuda_stream__()[1]), owner=stream)
+    if hasattr(stream, "__index__") and not isinstance(stream, bool):
+        return wrap_stream(operator.index(stream))
+    raise TypeError(
+        "stream must be a gpukern, numba, CuPy or PyTorch stream, or an integer handle, "
+        f"not {type(stream).__name__}"
+    )
+
+
+def given_stream(stream: Any) -> Stream | None:
+    """A `stream` argument. None and 0, as in numba, leave the choice to the arrays."""
+    if stream is None or (type(stream) is int and stream == 0):
+        return None
+    wrapped = as_stream(stream)
+    return None if wrapped._device == HOST else wrapped
+
+
+def home_for(stream: Stream | None) -> Stream:
+    """The home of an array made on `stream`, which must last as long as the array does."""
+    return LEGACY if stream is None or stream is UNREACHABLE or stream._owner is None else stream
+
+
+def check_stream(stream: Stream, device: int) -> None:
+    if stream._device >= 0 and stream._device != device:
+        raise ValueError(f"stream is on cuda:{stream._device}, but the work is on cuda:{device}")
+
+
+def order(device: int, earlier: Stream, later: Stream) -> None:
+    """Makes work queued on `later` from now on wait for the work on `earlier` now."""
+    if earlier.handle != later.handle:
+        _native.order_streams(device, earlier.handle, later.handle)
+
+
+class Event:
+    """A point in a stream, made by `cuda.event`. Without a GPU, a point in time."""
+
+    def __init__(self, device: int, timing: bool) -> None:
+        self._device, self._timing = device, timing
+        self._recorded_at: float | None = None
+        if device != HOST:
+            self._owner, self.handle = _native.create_event(device, timing)
+
+    def record(self, stream: Any = 0) -> None:
+        """Move the event to the end of the work queued on `stream`."""
+        handle = (given_stream(stream) or LEGACY).handle
+        if self._device != HOST:
+            _native.record_event(self._device, self.handle, handle)
+        self._recorded_at = time.perf_counter()
+
+    def wait(self, stream: Any = 0) -> None:
+        """Make work queued on `stream` from now on wait for the event."""
+        waiter = given_stream(stream) or LEGACY
+        if self._device != HOST:
+            _native.follow_event(waiter._located(), self.handle, waiter.handle)
+
+    def synchronize(self) -> None:
+        """Wait until the event has passed."""
+        if self._device != HOST:
+            _native.await_event(self._device, self.handle)
+
+    def query(self) -> bool:
+        """Whether the event has passed."""
+        return self._device == HOST or bool(_native.query_event(self._device, self.handle))
+
+    def elapsed_time(self, evtend: "Event") -> float:
+        """The milliseconds from this event to `evtend`. Both must have passed."""
+        if self._recorded_at is None or evtend._recorded_at is None:
+            raise ValueError("both events must be recorded before they are compared")
+        if not (self._timing and evtend._timing):
+            raise ValueError("both events must be made with timing=True")
+        if self._device == HOST:
+            return 1000 * (evtend._recorded_at - self._recorded_at)
+        return float(_native.time_events(self._device, self.handle, evtend.handle))
+
+
+class _Keeper:
+    """Holds references to memory that queued work uses, until that work has ended."""
+
+    def __init__(self) -> None:
+        self._held: list[tuple[Event, object]] = []
+        self._inherited: list[object] = []
+        self._lock = threading.RLock()
+        self._watching = False
+
+    def hold(self, device: int, stream: Stream, references: object) -> None:
+        self.reap()
+        event = Event(device, timing=False)
+        event.record(stream)
+        with self._lock:
+            self._held.append((event, references))
+            unwatched, self._watching = not self._watching, True
+        if unwatched:
+            try:
+                threading.Thread(target=self._watch, name="gpukern keeper", daemon=True).start()
+            except RuntimeError:  # No thread is to be had, so later calls do the reaping.
+                self._watching = False
+
+    def reap(self, thoroughly: bool = False) -> None:
+        """Lets go of what has ended: up to the first that has not, unless `thoroughly`."""
+        with self._lock:
+            # `entries` outlives the lock, since dropping a reference can run any code.
+            entries, self._held = self._held, []
+            for at, entry in enumerate(entries):
+                if _has_ended(entry[0]):
+                    continue
+                self._held += [entry] if thoroughly else entries[at:]
+                if not thoroughly:
+                    break
+
+    def _watch(self) -> None:
+        idle = 0
+        while True:
+            time.sleep(_POLL_SECONDS)
+            self.reap(thoroughly=True)
+            with self._lock:
+                idle = 0 if self._held else idle + 1
+                if idle == _IDLE_POLLS:
+                    self._watching = False
+                    return
+
+    def forget(self) -> None:
+        """In a forked child, where no event can be queried and no device memory freed."""
+        self._inherited += self._held
+        self._held, self._lock, self._watching = [], threading.RLock(), False
+
+
+def _has_ended(event: Event) -> bool:
+    try:
+        return event.query()
+    except _native.CudaError:  # The context is lost, and its work with it.
+        return True
+
+
+keeper = _Keeper()
+os.register_at_fork(after_in_child=keeper.forget)
+
+
+def launch(
+    function: Callable[..., object],
+    args: tuple[object, ...],
+    device: int,
+    stream: Stream,
+    homes: Iterable[Stream],
+    borrowed: Sequence[object],
+    *,
+    detached: bool = False,
+    progress: object = None,
+    report_end: bool = False,
+) -> None:
+    """Runs a native function on a GPU's stream, ordered both ways with `homes`.
+
+    `borrowed` is memory that is not ours to free in stream order; it is kept until the work ends.
+    """
+    others = [home for home in homes if home.handle != stream.handle or home is UNREACHABLE]
+    for home in others:
+        order(device, home, stream)
+    try:
+        function((device, stream.handle, detached, progress, report_end, _config.options), *args)
+    finally:
+        if UNREACHABLE in others:
+            _native.await_stream(device, stream.handle)
+        elif borrowed:
+            keeper.hold(device, stream, borrowed)
+        for home in others:
+            order(device, stream, home)

@@ -1,0 +1,295 @@
+"""numba's host interface, for scripts whose kernels all come from gpukern.
+
+`from gpukern import cuda` stands in for `from numba import cuda`. Without a GPU, `is_available()`
+is False and everything else works on host memory.
+"""
+
+import operator
+import os
+import threading
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple, NoReturn, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpukern import _config, _device_array, _exchange, _info, _layout, _libraries, _native, _streams
+from gpukern._config import HOST
+from gpukern._device_array import DeviceArray
+from gpukern._layout import Shape
+from gpukern._streams import Event, Stream
+
+__all__ = [
+    "as_cuda_array",
+    "current_context",
+    "default_stream",
+    "detect",
+    "device_array",
+    "device_array_like",
+    "event",
+    "event_elapsed_time",
+    "external_stream",
+    "get_current_device",
+    "gpus",
+    "is_available",
+    "jit",
+    "pinned_array",
+    "pinned_array_like",
+    "reduce",
+    "select_device",
+    "stream",
+    "synchronize",
+    "to_device",
+]
+
+
+def _here() -> int:
+    """The device that this thread's new arrays, streams and events go to."""
+    return _device_array.place(None, None)
+
+
+def _dense_layout(shape: Any, dtype: DTypeLike, strides: Any, order: str) -> tuple[Shape, Shape]:
+    shape, itemsize = _layout.as_shape(shape), _exchange.check_dtype(np.dtype(dtype)).itemsize
+    _layout.check_shape(shape, itemsize)
+    if strides is None:
+        return shape, _layout.dense_strides(shape, itemsize, order)
+    strides = _layout.as_shape(strides)
+    if len(strides) == len(shape):
+        dense = _layout.compacted_strides(shape, strides, itemsize)
+        if all(n <= 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True)):
+            return shape, dense
+    raise ValueError(f"strides {strides} do not lay out shape {shape} without gaps")
+
+
+def _layout_like(ary: Any) -> tuple[Shape, np.dtype[Any], Shape]:
+    like = _device_array.as_operand(ary, "ary")
+    strides = _layout.compacted_strides(like.shape, like.strides, like.dtype.itemsize)
+    return like.shape, like.dtype, strides
+
+
+def to_device(
+    obj: Any, stream: Any = 0, copy: bool = True, to: DeviceArray | None = None
+) -> DeviceArray:
+    """Copy `obj` to the device, or into `to`. With `copy=False`, only allocate."""
+    if to is not None:
+        if copy:
+            to.copy_to_device(obj, stream=stream)
+        return to
+    if copy or isinstance(_device_array.as_operand(obj, "obj"), DeviceArray):
+        return _device_array.to_device(obj, stream=stream)
+    return device_array_like(obj, stream)
+
+
+def device_array(
+    shape: Any,
+    dtype: DTypeLike = np.float64,
+    strides: Any = None,
+    order: str = "C",
+    stream: Any = 0,
+) -> DeviceArray:
+    """An uninitialised array on the device."""
+    shape, strides = _dense_layout(shape, dtype, strides, order)
+    given = _streams.given_stream(stream)
+    device = _device_array.place(None, given)
+    return _device_array.allocate(shape, np.dtype(dtype), device, given, strides)
+
+
+def device_array_like(ary: Any, stream: Any = 0) -> DeviceArray:
+    """An uninitialised device array with the shape, dtype and order of `ary`."""
+    return device_array(*_layout_like(ary), stream=stream)
+
+
+def pinned_array(
+    shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C"
+) -> NDArray[Any]:
+    """An uninitialised NumPy array in page-locked memory, which copies on a stream do not await."""
+    shape, strides = _dense_layout(shape, dtype, strides, order)
+    device, nbytes = _here(), _layout.check_shape(shape, np.dtype(dtype).itemsize)
+    if device == HOST:
+        return np.ndarray(shape, dtype, strides=strides)
+    owner, pointer = _native.allocate_pinned(device, nbytes)
+    interface = {"version": 3, "shape": (nbytes,), "typestr": "|u1", "data": (pointer, False)}
+    memory = np.asarray(SimpleNamespace(owner=owner, __array_interface__=interface))
+    return np.ndarray(shape, dtype, memory, strides=strides)
+
+
+def pinned_array_like(ary: Any) -> NDArray[Any]:
+    """An uninitialised pinned array with the shape, dtype and order of `ary`."""
+    return pinned_array(*_layout_like(ary))
+
+
+def as_cuda_array(obj: Any, sync: bool = True) -> DeviceArray:
+    """View another library's array as a DeviceArray.
+
+    Work on the view is ordered with the array's stream, so `sync` has nothing to do.
+    """
+    if isinstance(obj, DeviceArray):
+        return obj
+    library = _libraries.library_of(obj)
+    if library is None and (isinstance(obj, np.ndarray) or not hasattr(obj, "__dlpack__")):
+        raise TypeError(f"obj must be a device array, not {type(obj).__name__}; use to_device")
+    return _device_array.adopt(_libraries.view_of(library or _libraries.GENERIC, obj, "obj"))
+
+
+def stream() -> Stream:
+    """A new stream. As in numba, it and the default stream wait for each other."""
+    device = _here()
+    owner, handle = (None, 0) if device == HOST else _native.create_stream(device)
+    return Stream(handle, device, owner)
+
+
+def default_stream() -> Stream:
+    """CUDA's legacy default stream."""
+    return _streams.LEGACY
+
+
+def external_stream(ptr: int) -> Stream:
+    """The stream with this handle, which its maker keeps alive while it is being used."""
+    return _streams.wrap_stream(operator.index(ptr))
+
+
+def event(timing: bool = True) -> Event:
+    """A new event, to `record` on one stream and `wait` for on another, or to time work with."""
+    return Event(_here(), timing)
+
+
+def event_elapsed_time(evtstart: Event, evtend: Event) -> float:
+    """The milliseconds between two events."""
+    return evtstart.elapsed_time(evtend)
+
+
+def synchronize() -> None:
+    """Wait for all the work on this thread's device."""
+    device = _here()
+    if device != HOST:
+        _native.synchronize(device)
+        _streams.keeper.reap(thoroughly=True)
+
+
+class _MemoryInfo(NamedTuple):
+    free: int
+    total: int
+
+
+class _Device:
+    """A GPU, or the CPU in place of one. In a `with` block it is the thread's device."""
+
+    _outer = threading.local()
+
+    def __init__(self, number: int) -> None:
+        self._number, self.id = number, max(number, 0)
+        self.name: str = "CPU"
+        self.compute_capability: tuple[int, int] = (0, 0)
+        if number != HOST:
+            described = _native.describe_gpu(number)
+            self.name, self.compute_capability, self.MULTIPROCESSOR_COUNT, self._bytes = described
+
+    def __enter__(self) -> Self:
+        vars(self._outer).setdefault("ids", []).append(get_current_device().id)
+        select_device(self.id)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        select_device(self._outer.ids.pop())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Device) and other._number == self._number
+
+    def __hash__(self) -> int:
+        return self._number
+
+    def __repr__(self) -> str:
+        return f"<{_config.device_name(self._number)} {self.name}>"
+
+
+class _Context:
+    def __init__(self, device: _Device) -> None:
+        self.device = device
+
+    def get_memory_info(self) -> _MemoryInfo:
+        """The bytes free and in all. What gpukern has pooled is first given back."""
+        number = self.device._number
+        if number == HOST:
+            page, total = os.sysconf("SC_PAGE_SIZE"), os.sysconf("SC_PHYS_PAGES")
+            known = "SC_AVPHYS_PAGES" in os.sysconf_names
+            return _MemoryInfo(
+                page * (os.sysconf("SC_AVPHYS_PAGES") if known else total), page * total
+            )
+        _native.trim(number)
+        return _MemoryInfo(_native.free_bytes(number), self.device._bytes)
+
+    def synchronize(self) -> None:
+        with self.device:
+            synchronize()
+
+
+class _Devices(Sequence[_Device]):
+    """The GPUs. Without any, it lists the CPU, so that a loop over devices still does its work."""
+
+    def __len__(self) -> int:
+        return 1 if _here() == HOST else int(_native.find_gpus()[0])
+
+    def __getitem__(self, index: Any) -> Any:
+        numbers = [HOST] if _here() == HOST else range(len(self))
+        if isinstance(index, slice):
+            return [_Device(number) for number in numbers[index]]
+        return _Device(numbers[index])
+
+    @property
+    def current(self) -> _Device:
+        return get_current_device()
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
+gpus = _Devices()
+
+
+def select_device(device_id: int) -> _Device:
+    """Make a device this thread's own."""
+    if not 0 <= operator.index(device_id) < len(gpus):
+        raise ValueError(f"device_id must be below {len(gpus)}, not {device_id}")
+    device: _Device = gpus[device_id]
+    if device._number != HOST:
+        _native.select_gpu(device._number)
+    return device
+
+
+def get_current_device() -> _Device:
+    """This thread's device, with its `id`, `name` and `compute_capability`."""
+    return _Device(_here())
+
+
+def current_context() -> _Context:
+    """This thread's device, as an object with `get_memory_info()`."""
+    return _Context(get_current_device())
+
+
+def is_available() -> bool:
+    """Whether a GPU can be used. `gpukern.info()` says why not."""
+    return bool(_native.usable_gpu(False) != HOST)
+
+
+def detect() -> bool:
+    """Print the GPUs, and return whether one can be used."""
+    print(_info.gpu_facts())
+    return is_available()
+
+
+def _no_compiler(name: str) -> NoReturn:
+    raise NotImplementedError(
+        f"gpukern has no cuda.{name}: keep numba for your own kernels (they run on gpukern's "
+        "arrays), or import ready-made ones from gpukern.kernels"
+    )
+
+
+def jit(*args: Any, **kwargs: Any) -> NoReturn:
+    """Not provided: keep numba for your own kernels."""
+    _no_compiler("jit")
+
+
+def reduce(*args: Any, **kwargs: Any) -> NoReturn:
+    """Not provided: keep numba for your own reductions, or use `gpukern.kernels.sumreduce`."""
+    _no_compiler("reduce")
