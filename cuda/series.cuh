@@ -23,8 +23,8 @@ struct Divisor {
     Divisor() = default;
     explicit Divisor(int divisor) : value(divisor), inverse((1u << 24) / divisor + 1) {}
 
-    __device__ int quotient(int dividend) const {
-        return static_cast<int>(__umulhi(static_cast<unsigned>(dividend) << 8, inverse));
+    __device__ unsigned quotient(unsigned dividend) const {
+        return __umulhi(dividend << 8, inverse);
     }
 };
 
@@ -33,12 +33,12 @@ __device__ __forceinline__ void gather_as(uint64_t (&bits)[N], Where where) {
 #pragma unroll
     for (int j = 0; j < N; j++) {
         const char *at;
-        bits[j] = where(j, &at) ? *reinterpret_cast<const Bits *>(at) : 0;
+        bits[j] = where(j, sizeof(Bits), &at) ? *reinterpret_cast<const Bits *>(at) : 0;
     }
 }
 
 // Starts N loads of elements whose size is known only at run time, and waits for none of them.
-// `where(j, &at)` gives an address, or returns false for a zero.
+// `where(j, itemsize, &at)` gives an address, or returns false for a zero.
 template <int N, typename Where>
 __device__ __forceinline__ void gather(uint64_t (&bits)[N], int64_t itemsize, Where where) {
     if (itemsize == 8)

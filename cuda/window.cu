@@ -15,27 +15,33 @@ struct Order {
 };
 
 struct Geometry {
-    int64_t along; // gk_window_tiles_along
     Order reading, writing;
     Divisor period;
 };
 
+// A dense tile is one lane whose elements are contiguous in every array, so that the addresses of a
+// thread's visits differ by constants.
+template <bool Dense>
 struct Place {
-    int lane, position;
+    unsigned lane, position;
+
+    __device__ static Place visit(int j, const Order &order) {
+        const unsigned turn = j * THREADS + threadIdx.x;
+        if (Dense) return {0, turn};
+        const unsigned slow = order.fastest.quotient(turn),
+                       fast = turn - slow * order.fastest.value;
+        return order.across ? Place{fast, slow} : Place{slow, fast};
+    }
+
+    __device__ bool is_within(unsigned lanes, unsigned count) const {
+        return (Dense || lane < lanes) && position < count;
+    }
+
+    __device__ int64_t offset(const gk_array &array, int64_t itemsize) const {
+        if (Dense) return position * itemsize;
+        return lane * array.strides[array.ndim - 2] + position * array.strides[array.ndim - 1];
+    }
 };
-
-template <bool ManyLanes>
-__device__ Place place_of(int j, const Order &order) {
-    const int visit = j * THREADS + static_cast<int>(threadIdx.x);
-    if (!ManyLanes) return {0, visit};
-    const int slow = order.fastest.quotient(visit), fast = visit - slow * order.fastest.value;
-    return order.across ? Place{fast, slow} : Place{slow, fast};
-}
-
-__device__ int64_t offset_of(Place place, const gk_array &array) {
-    return place.lane * array.strides[array.ndim - 2] +
-           place.position * array.strides[array.ndim - 1];
-}
 
 template <typename Convert>
 __device__ __forceinline__ void convert_each(const uint64_t (&bits)[RUN], double (&values)[RUN],
@@ -63,33 +69,33 @@ __device__ __forceinline__ void to_doubles(const uint64_t (&bits)[RUN], const gk
 }
 
 // Fills all of `terms`: lane after lane, `count` terms from `start` on and then zeros.
-template <bool ManyLanes>
+template <bool Dense>
 __device__ __forceinline__ void
 load_terms(const gk_window_job &job, const Order &order, const gk_window_tile &tile,
            const gk_array &a, const gk_array &b, int64_t start, int count, double *terms) {
-    const auto start_loads = [&](const gk_array &array, uint64_t(&bits)[RUN], int lanes) {
+    const auto load = [&](const gk_array &array, double(&values)[RUN]) {
         const char *corner = gk_window_corner(&array, &tile, start);
-        gather(bits, array.itemsize, [&](int j, const char **at) {
-            const Place place = place_of<ManyLanes>(j, order);
-            *at = corner + offset_of(place, array);
-            return place.lane < lanes && place.position < count;
+        uint64_t bits[RUN];
+        gather(bits, array.itemsize, [&](int j, int itemsize, const char **at) {
+            const auto place = Place<Dense>::visit(j, order);
+            *at = corner + place.offset(array, itemsize);
+            return place.is_within(tile.lanes, count);
         });
+        to_doubles(bits, array, values);
     };
-    uint64_t a_bits[RUN], b_bits[RUN];
-    start_loads(a, a_bits, tile.lanes);
-    start_loads(b, b_bits, job.plain ? 0 : tile.lanes);
     double x[RUN], y[RUN];
-    to_doubles(a_bits, a, x);
-    to_doubles(b_bits, b, y);
+    load(a, x);
+    if (!job.plain) {
+        load(b, y);
+#pragma unroll
+        for (int j = 0; j < RUN; j++) x[j] = (x[j] - y[j]) * (x[j] - y[j]);
+    }
 #pragma unroll
     for (int j = 0; j < RUN; j++) {
-        int slot = j * THREADS + static_cast<int>(threadIdx.x);
-        if (ManyLanes && order.across && slot < job.lanes * job.span) {
-            const Place place = place_of<ManyLanes>(j, order);
-            slot = place.lane * job.span + place.position;
-        }
-        const double difference = x[j] - y[j];
-        terms[slot] = job.plain ? x[j] : difference * difference;
+        const auto place = Place<Dense>::visit(j, order);
+        const bool in_a_lane = !Dense && place.is_within(job.lanes, job.span);
+        terms[in_a_lane ? place.lane * job.span + place.position : j * THREADS + threadIdx.x] =
+            x[j];
     }
 }
 
@@ -101,7 +107,7 @@ __device__ __forceinline__ void scan(const double *terms, double *sums, Divisor 
     const int thread = static_cast<int>(threadIdx.x), lane = thread % 32, warp = thread / 32;
     const int step = Forward ? 1 : -1;
     const int first = Forward ? thread * RUN : WINDOW_TERMS - 1 - thread * RUN;
-    const int phase = first - period.quotient(first) * period.value;
+    const int phase = first - static_cast<int>(period.quotient(first)) * period.value;
     const int behind =
         Forward ? phase : period.value - 1 - phase; // Terms of the period before ours.
     const int ahead = period.value - behind;
@@ -136,61 +142,74 @@ __device__ __forceinline__ void scan(const double *terms, double *sums, Divisor 
     if (Forward && thread == THREADS - 1) sums[WINDOW_TERMS] = ahead > RUN ? open + outside : open;
 }
 
-template <bool ManyLanes>
-__global__ void __launch_bounds__(THREADS, 3)
+// Adds each lane's middle to its last term, and so to every suffix.
+__device__ void add_middles(const gk_window_job &job, const gk_window_tile &tile, double *terms) {
+#pragma unroll 1
+    for (int lane = static_cast<int>(threadIdx.x); lane < tile.lanes; lane += THREADS) {
+        const char *at = gk_window_corner(&job.middles, &tile, tile.number) +
+                         lane * job.middles.strides[job.middles.ndim - 2];
+        terms[(lane + 1) * job.span - 1] += *reinterpret_cast<const double *>(at);
+    }
+}
+
+__device__ void store_pieces(const gk_window_job &job, const gk_window_tile &tile,
+                             const double *suffixes, const double *prefixes) {
+    const int64_t *strides = job.out.strides + job.out.ndim - 2;
+    const bool undivided = job.width == job.span;
+#pragma unroll 1
+    for (int lane = static_cast<int>(threadIdx.x); lane < tile.lanes; lane += THREADS) {
+        char *at = gk_window_corner(&job.out, &tile, 2 * tile.number) + lane * strides[0];
+        const int first = lane * job.span, cut = first + job.width;
+        *reinterpret_cast<double *>(at) = undivided ? suffixes[first] : prefixes[cut];
+        *reinterpret_cast<double *>(at + strides[1]) = undivided ? 0 : suffixes[cut];
+    }
+}
+
+template <bool Dense, typename Result>
+__device__ __forceinline__ void store_windows(const gk_window_job &job, const Order &order,
+                                              const gk_window_tile &tile, const double *suffixes,
+                                              const double *prefixes) {
+    char *corner = gk_window_corner(&job.out, &tile, tile.number * job.advance);
+#pragma unroll
+    for (int j = 0; j < RUN; j++) {
+        const auto place = Place<Dense>::visit(j, order);
+        const unsigned slot = place.lane * job.span + place.position;
+        if (place.is_within(tile.lanes, tile.results))
+            *reinterpret_cast<Result *>(corner + place.offset(job.out, sizeof(Result))) =
+                static_cast<Result>(suffixes[slot] + prefixes[slot]);
+    }
+}
+
+template <bool Dense>
+__global__ void __launch_bounds__(THREADS, Dense ? 4 : 3)
     window_kernel(const __grid_constant__ gk_window_job job, const Geometry geometry) {
     __shared__ double suffixes[WINDOW_TERMS], prefixes[WINDOW_TERMS + 1];
-    const gk_window_tile tile = gk_window_tile_at(&job, geometry.along, blockIdx.x);
+    const gk_window_tile tile = gk_window_tile_at(&job, blockIdx.x);
     const int64_t start = tile.number * job.advance;
     const bool joined = job.form == GK_JOINED_WINDOWS;
 
-#pragma unroll 1
-    for (int far = 0; far <= joined; far++)
-        load_terms<ManyLanes>(job, geometry.reading, tile, far ? job.far_a : job.a,
-                              far ? job.far_b : job.b, start + far,
-                              far ? tile.results - 1 : tile.terms, far ? prefixes : suffixes);
+    load_terms<Dense>(job, geometry.reading, tile, job.a, job.b, start, tile.terms, suffixes);
+    if (joined)
+        load_terms<Dense>(job, geometry.reading, tile, job.far_a, job.far_b, start + 1,
+                          tile.results - 1, prefixes);
     __syncthreads();
+    if (joined)
+        add_middles(job, tile, suffixes); // The first scan's barrier comes before their use.
     scan<true>(joined ? prefixes : suffixes, prefixes, geometry.period);
     scan<false>(suffixes, suffixes, geometry.period);
     __syncthreads();
 
-    if (job.form == GK_PIECES) {
-        char *corner = gk_window_corner(&job.out, &tile, 2 * tile.number);
-        for (int lane = static_cast<int>(threadIdx.x); lane < tile.lanes; lane += THREADS) {
-            const int first = lane * job.span, cut = first + job.width;
-            const bool undivided = job.width == job.span;
-            *reinterpret_cast<double *>(corner + offset_of({lane, 0}, job.out)) =
-                undivided ? suffixes[first] : prefixes[cut];
-            *reinterpret_cast<double *>(corner + offset_of({lane, 1}, job.out)) =
-                undivided ? 0 : suffixes[cut];
-        }
-        return;
-    }
-
-    double middles[RUN] = {};
-    if (joined) {
-        const char *corner = gk_window_corner(&job.middles, &tile, tile.number);
-#pragma unroll
-        for (int j = 0; j < RUN; j++) {
-            const int lane = min(place_of<ManyLanes>(j, geometry.writing).lane, tile.lanes - 1);
-            middles[j] =
-                *reinterpret_cast<const double *>(corner + offset_of({lane, 0}, job.middles));
-        }
-    }
-    char *corner = gk_window_corner(&job.out, &tile, start);
     const double *ends = joined ? prefixes : prefixes + job.width;
-#pragma unroll
-    for (int j = 0; j < RUN; j++) {
-        const Place place = place_of<ManyLanes>(j, geometry.writing);
-        if (place.lane >= tile.lanes || place.position >= tile.results) continue;
-        const int slot = place.lane * job.span + place.position;
-        const double sum = suffixes[slot] + middles[j] + ends[slot];
-        char *at = corner + offset_of(place, job.out);
-        if (job.out.type == GK_F32)
-            *reinterpret_cast<float *>(at) = static_cast<float>(sum);
-        else
-            *reinterpret_cast<double *>(at) = sum;
-    }
+    if (job.form == GK_PIECES)
+        store_pieces(job, tile, suffixes, prefixes);
+    else if (job.out.type == GK_F32)
+        store_windows<Dense, float>(job, geometry.writing, tile, suffixes, ends);
+    else
+        store_windows<Dense, double>(job, geometry.writing, tile, suffixes, ends);
+}
+
+bool is_dense(const gk_array &array) {
+    return array.strides[array.ndim - 1] == array.itemsize;
 }
 
 Order order_of(const gk_window_job *job, bool across) {
@@ -201,11 +220,12 @@ Order order_of(const gk_window_job *job, bool across) {
 
 gk_status gk_cuda_window(gk_call *call, const gk_window_job *job) {
     const int64_t *strides = job->out.strides + job->out.ndim - 2;
-    const Geometry geometry = {gk_window_tiles_along(job), order_of(job, job->across),
+    const Geometry geometry = {order_of(job, job->across),
                                order_of(job, gk_abs(strides[0]) < gk_abs(strides[1])),
                                Divisor(job->form == GK_WHOLE_WINDOWS ? job->width : job->span)};
-    const auto kernel = job->lanes > 1 ? window_kernel<true> : window_kernel<false>;
-    const auto blocks = static_cast<unsigned>(gk_window_tiles(job));
-    kernel<<<blocks, THREADS, 0, gk_stream(call)>>>(*job, geometry);
+    const bool dense =
+        job->lanes == 1 && is_dense(job->a) && is_dense(job->b) && is_dense(job->out);
+    const auto kernel = dense ? window_kernel<true> : window_kernel<false>;
+    kernel<<<job->tiles, THREADS, 0, gk_stream(call)>>>(*job, geometry);
     return gk_cuda_check(cudaGetLastError());
 }

@@ -39,7 +39,7 @@ class Place:
         return out
 
     def put(self, array):
-        """A view of the GPU's memory with the array's own strides and alignment."""
+        """A view of the device's memory with the array's own strides and alignment."""
         if not self.resident or type(array) is not np.ndarray or array.size == 0:
             return array
         if not (array.flags.aligned and array.dtype.isnative) or array.dtype == np.longdouble:
@@ -48,21 +48,9 @@ class Place:
         while getattr(owner, "base", None) is not None:
             owner = owner.base
         memory = gpukern.to_device(owner.ravel("K").view(np.uint8), device=self.device)
-        return gpukern.cuda.as_cuda_array(
-            View(array, memory, array.ctypes.data - owner.ctypes.data)
-        )
-
-
-class View:
-    def __init__(self, array, memory, offset):
-        self.memory = memory
-        interface = memory.__cuda_array_interface__
-        self.__cuda_array_interface__ = {
-            **interface,
-            **{key: array.__array_interface__[key] for key in ("shape", "typestr", "descr")},
-            "strides": array.strides,
-            "data": (interface["data"][0] + offset, False),
-        }
+        view = memory._view(array.shape, array.strides, array.ctypes.data - owner.ctypes.data)
+        view._dtype = array.dtype
+        return view
 
 
 def _param(name, place):
@@ -72,6 +60,7 @@ def _param(name, place):
 ROOMY = [
     *(_param(isa, Place("cpu", isa=isa)) for isa in ("portable", "avx2", "avx512")),
     _param("staged", Place("cpu", staged=True)),
+    _param("cpu-resident", Place("cpu", resident=True)),
     _param("cuda-host", Place("cuda")),
     _param("cuda-resident", Place("cuda", resident=True)),
 ]

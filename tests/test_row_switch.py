@@ -55,6 +55,17 @@ def test_high_bits_of_an_integer_mask_are_true(place):
     assert list(place(row_switch, np.array([256, -(2**63), 2**32, 0]), 1, 0)) == [1, 1, 1, 0]
 
 
+@pytest.mark.sanitize
+@with_room
+@pytest.mark.parametrize("length", [255, 256, 257, 2_047, 2_048, 2_049, 2_063, 4_099])
+def test_rows_at_every_alignment(place, length):
+    rng = np.random.default_rng(3)
+    a, b, out = rng.integers(0, 256, (3, 32, length + 3), np.uint8)
+    margins = out[:, [0, -2, -1]]
+    check(place, rng.random(32) < 0.5, a[:, 1:-2], b[:, 1:-2], out=out[:, 1:-2])
+    assert_array_equal(out[:, [0, -2, -1]], margins)
+
+
 @with_room
 def test_five_million_rows(place):
     a = np.arange(10_000_000, dtype=np.int32).reshape(-1, 2)

@@ -1,5 +1,6 @@
 """Sums, windows and row switch on more than fits: memory limits, memory maps, failures, 2**31."""
 
+import gc
 import signal
 
 import numpy as np
@@ -52,6 +53,7 @@ def matrices():
 
 @pytest.fixture
 def streaming(device):
+    gc.collect()  # Arrays that earlier tests dropped would blur the count of bytes.
     with gpukern.config(device=device, memory_limit=LIMIT), _config.force(staged=True):
         yield device
 

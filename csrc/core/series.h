@@ -25,6 +25,9 @@ gk_status gk_select(gk_call *call, const gk_array *mask, const gk_array *if_true
 GK_INLINE int64_t gk_offset(const gk_array *array, int first, int last, int64_t index) {
     if (first == last) return 0;
     int64_t offset = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
     for (int axis = last - 1; axis > first; axis--) {
         const int64_t rest = index / array->shape[axis];
         offset += (index - rest * array->shape[axis]) * array->strides[axis];
@@ -124,7 +127,8 @@ typedef struct {
     bool across; // Neighbours in memory belong to different signals.
     int width;   // At most `span`.
     int span, lanes;
-    int advance; // From one tile's first term to the next's.
+    int advance;                   // From one tile's first term to the next's.
+    uint32_t along, groups, tiles; // Tiles along a signal, across the signals, and in all.
     gk_array a, b;
     gk_array far_a, far_b; // The last element of each window. A far tile starts one further on.
     gk_array middles;      // float64.
@@ -136,30 +140,18 @@ typedef struct {
     int lanes, terms, results;
 } gk_window_tile;
 
-GK_INLINE int64_t gk_window_tiles_along(const gk_window_job *job) {
-    const int64_t results = job->out.shape[job->out.ndim - 1];
-    return gk_ceil_div(results, job->form == GK_PIECES ? 2 : job->advance);
-}
-
-GK_INLINE int64_t gk_window_tiles(const gk_window_job *job) {
-    const int lane_axis = job->out.ndim - 2;
-    return gk_extent(&job->out, 0, lane_axis) * gk_window_tiles_along(job) *
-           gk_ceil_div(job->out.shape[lane_axis], job->lanes);
-}
-
-// Tiles are numbered so that neighbours in memory run together. `along` is gk_window_tiles_along.
-GK_INLINE gk_window_tile gk_window_tile_at(const gk_window_job *job, int64_t along, int64_t index) {
+// Tiles are numbered so that neighbours in memory run together.
+GK_INLINE gk_window_tile gk_window_tile_at(const gk_window_job *job, uint32_t index) {
     const int axis = job->out.ndim - 1;
-    const int64_t signals = job->out.shape[axis - 1], groups = gk_ceil_div(signals, job->lanes);
-    const int64_t fast = job->across ? groups : along, slow = job->across ? along : groups;
-    const int64_t rest = index / fast, minor = index - rest * fast;
+    const uint32_t fast = job->across ? job->groups : job->along, each = job->groups * job->along;
+    const uint32_t outer = index < each ? 0 : index / each, inner = index - outer * each;
+    const uint32_t major = inner < fast ? 0 : inner / fast, minor = inner - major * fast;
     gk_window_tile tile;
-    tile.outer = rest / slow;
-    const int64_t major = rest - tile.outer * slow;
-    tile.lane = (job->across ? minor : major) * job->lanes;
+    tile.outer = outer;
+    tile.lane = (job->across ? minor : major) * (int64_t)job->lanes;
     tile.number = job->across ? major : minor;
     const int64_t start = tile.number * job->advance;
-    tile.lanes = (int)gk_min(job->lanes, signals - tile.lane);
+    tile.lanes = (int)gk_min(job->lanes, job->out.shape[axis - 1] - tile.lane);
     tile.terms = (int)gk_min(job->span, job->a.shape[axis] - start);
     tile.results =
         job->form == GK_PIECES ? 2 : (int)gk_min(job->advance, job->out.shape[axis] - start);

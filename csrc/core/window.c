@@ -49,6 +49,14 @@ static gk_array tiles_of(const gk_sweep *sweep, const gk_array *array, int64_t e
     return along(&signals, sweep->start[axis] * each, sweep->block[axis] * each + extra);
 }
 
+static int results_each(const gk_window_job *job) {
+    return job->form == GK_PIECES ? 2 : job->advance;
+}
+
+static int64_t tiles_along(const gk_window_job *job) {
+    return gk_ceil_div(job->out.shape[job->out.ndim - 1], results_each(job));
+}
+
 typedef struct {
     gk_ferry a, b, far_a, far_b, middles, out;
 } window_ferries;
@@ -78,26 +86,34 @@ static gk_status run_block(gk_call *call, const gk_window_job *whole, const gk_s
         job.b = job.a;
         job.far_b = job.far_a;
     }
-    const gk_array out = tiles_of(sweep, &whole->out, job.form == GK_PIECES ? 2 : job.advance, 0);
+    const gk_array out = tiles_of(sweep, &whole->out, results_each(&job), 0);
     GK_TRY(gk_ferry_open(call, &ferries->out, &out, result_type(&out), &job.out));
+    job.along = (uint32_t)tiles_along(&job);
+    job.groups = (uint32_t)gk_ceil_div(out.shape[out.ndim - 2], job.lanes);
+    job.tiles = (uint32_t)gk_extent(&out, 0, out.ndim - 2) * job.groups * job.along;
     GK_TRY(call->backend->series->window(call, &job));
     if (!job.plain && job.form != GK_PIECES) gk_advance(call, gk_size(&out));
     return gk_ferry_send(call, &ferries->out);
 }
 
+// The working memory that a ferry takes for one lane of a tile of an input.
+static int64_t tile_cost(const gk_call *call, const gk_window_job *job, const gk_array *input) {
+    const int64_t terms = input->strides[input->ndim - 1] ? job->span : 1;
+    return terms * gk_ferry_cost(call, input, gk_fetched_type(input));
+}
+
 // Runs a job whose arrays may lie anywhere, in blocks of whole tiles.
 static gk_status run(gk_call *call, const gk_window_job *job, int64_t budget) {
     const int axis = job->out.ndim - 1;
-    int64_t cost = gk_ferry_cost(call, &job->a, gk_fetched_type(&job->a));
-    if (!job->plain) cost += gk_ferry_cost(call, &job->b, gk_fetched_type(&job->b));
+    int64_t cost = tile_cost(call, job, &job->a) + (job->plain ? 0 : tile_cost(call, job, &job->b));
     if (job->form == GK_JOINED_WINDOWS)
         cost = 2 * cost + gk_ferry_cost(call, &job->middles, GK_F64);
-    cost += gk_ferry_cost(call, &job->out, result_type(&job->out));
+    cost += results_each(job) * gk_ferry_cost(call, &job->out, result_type(&job->out));
 
     gk_sweep sweep = gk_sweep_over(&job->out);
-    sweep.shape[axis] = sweep.block[axis] = gk_window_tiles_along(job);
-    const int64_t terms = cost ? budget / cost : gk_step_size(call);
-    gk_sweep_cut(&sweep, &job->a, axis + 1, terms / job->span);
+    sweep.shape[axis] = sweep.block[axis] = tiles_along(job);
+    gk_sweep_cut(&sweep, &job->a, axis + 1, gk_step_size(call) / job->span);
+    if (cost) gk_sweep_cut(&sweep, &job->a, axis + 1, budget / cost);
 
     window_ferries ferries = {0};
     gk_status status = run_block(call, job, &sweep, &ferries);
@@ -178,7 +194,7 @@ static gk_status solve_in_halves(gk_call *call, const window_problem *problem) {
 static gk_status solve_wide(gk_call *call, const window_problem *problem, gk_window_job *job) {
     const int axis = job->a.ndim - 1;
     const int64_t width = problem->width, q = (width - 1) / job->span;
-    const int64_t signals = gk_extent(&job->a, 0, axis), tiles = gk_window_tiles_along(job);
+    const int64_t signals = gk_extent(&job->a, 0, axis), tiles = tiles_along(job);
     const int64_t pieces = 2 * (tiles + q - 1), bytes = 8 * signals * (pieces + 2 * tiles);
 
     // The sums of one signal that are too many for the device stay on the host.

@@ -75,9 +75,8 @@ static gk_status sum(gk_call *call, const gk_sum_job *job) {
 }
 
 static gk_status window(gk_call *call, const gk_window_job *job) {
-    gk_window_tasks tasks = {job, gk_window_tiles_along(job)};
-    const int64_t tiles = gk_window_tiles(job), work = 4 * tiles * job->lanes * job->span;
-    return run_in_batches(call, tiles, work, tasks_for(call)->window, &tasks);
+    const int64_t work = INT64_C(4) * job->tiles * job->lanes * job->span;
+    return run_in_batches(call, job->tiles, work, tasks_for(call)->window, (void *)job);
 }
 
 GK_INLINE bool is_true(const char *at, int64_t itemsize, uint64_t truth) {

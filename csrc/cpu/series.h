@@ -20,12 +20,8 @@ typedef struct {
 } gk_sum_tasks;
 
 typedef struct {
-    const gk_window_job *job;
-    int64_t along; // gk_window_tiles_along
-} gk_window_tasks;
-
-typedef struct {
-    gk_task sum, window;
+    gk_task sum;    // Of gk_sum_tasks.
+    gk_task window; // Of a gk_window_job, a tile each.
 } gk_series_tasks;
 
 extern const gk_series_tasks gk_series_portable, gk_series_avx2, gk_series_avx512;

@@ -114,6 +114,28 @@ static void add_abreast(running_sums *sums, int64_t lanes, const char *from, int
         gk_add_exactly(&sums->high.real[j], &sums->low[j], plain[j]);
 }
 
+static void store_totals(const gk_sum_tasks *tasks, running_sums *sums, int64_t first,
+                         int64_t lanes, int64_t part) {
+    const gk_sum_job *job = tasks->job;
+    const gk_array *out = &job->out;
+    numbers *totals = &sums->high;
+    if (!sums->whole)
+        for (int64_t j = 0; j < lanes; j++)
+            totals->real[j] = gk_settle(totals->real[j], sums->low[j]);
+    if (job->parts > 1 || job->carry || lanes == 1) {
+        for (int64_t j = 0; j < lanes; j++)
+            gk_sum_store(job, first + j, tasks->totals, part,
+                         (gk_number){.whole = totals->whole[j]});
+        return;
+    }
+    char *to = out->data + gk_offset(out, 0, out->ndim, first);
+    const int64_t stride = out->strides[out->ndim - 1];
+    if (out->type == GK_F32)
+        for (int64_t j = 0; j < lanes; j++) *(float *)(to + j * stride) = (float)totals->real[j];
+    else
+        for (int64_t j = 0; j < lanes; j++) *(uint64_t *)(to + j * stride) = totals->whole[j];
+}
+
 static void sum_task(void *context, int64_t index, int worker) {
     (void)worker;
     const gk_sum_tasks *tasks = context;
@@ -149,11 +171,7 @@ static void sum_task(void *context, int64_t index, int worker) {
             for (int64_t lane = 0; lane < lanes; lane++)
                 add_along(&sums, lane, from + lane * lane_stride, stride, count, x->type);
     }
-    for (int64_t lane = 0; lane < lanes; lane++) {
-        gk_number sum = {.whole = sums.high.whole[lane]};
-        if (!sums.whole) sum.real = gk_settle(sum.real, sums.low[lane]);
-        gk_sum_store(job, first + lane, tasks->totals, part, sum);
-    }
+    store_totals(tasks, &sums, first, lanes, part);
 }
 
 // Windows ---------------------------------------------------------------------------------------
@@ -174,6 +192,15 @@ static int64_t stride_between(const tile_lines *lines, const gk_array *array) {
     return array->strides[array->ndim - 2 + lines->abreast];
 }
 
+// Short lines that lie far apart defeat the processor's own prefetching.
+GK_INLINE void prefetch_line(const tile_lines *lines, const gk_array *array, const char *line) {
+    enum { LINES_AHEAD = 12 };
+    if (!lines->abreast || stride_within(lines, array) != array->itemsize) return;
+    const uintptr_t ahead = (uintptr_t)line + LINES_AHEAD * stride_between(lines, array);
+    const int64_t bytes = gk_min(lines->tile.lanes * array->itemsize, 256);
+    for (int64_t at = 0; at <= bytes; at += 64) __builtin_prefetch((const void *)(ahead + at));
+}
+
 // Loads `count` terms of each lane from `start` on, and zeros up to the span.
 static void load_terms(const tile_lines *lines, const gk_array *a, const gk_array *b, int64_t start,
                        int64_t count, double *terms) {
@@ -185,6 +212,8 @@ static void load_terms(const tile_lines *lines, const gk_array *a, const gk_arra
     const char *a_line = gk_window_corner(a, &lines->tile, start);
     const char *b_line = gk_window_corner(b, &lines->tile, start);
     for (int64_t line = 0; line < (lines->abreast ? count : lanes); line++) {
+        prefetch_line(lines, a, a_line);
+        prefetch_line(lines, b, b_line);
         for (int64_t done = 0; done < length; done += STRETCH) {
             const int64_t some = gk_min(STRETCH, length - done);
             double *restrict to = terms + line * lines->pitch + done;
@@ -263,6 +292,7 @@ static void store_windows(const tile_lines *lines, const double *suffixes, const
     const int64_t length = lines->abreast ? tile->lanes : tile->results;
     char *to = gk_window_corner(out, tile, tile->number * lines->job->advance);
     for (int64_t line = 0; line < (lines->abreast ? tile->results : tile->lanes); line++) {
+        prefetch_line(lines, out, to);
         if (stride != out->itemsize)
             store_strided(to, stride, suffixes, prefixes, length, out->type);
         else if (out->type == GK_F32)
@@ -275,7 +305,10 @@ static void store_windows(const tile_lines *lines, const double *suffixes, const
     }
 }
 
-static void run_tile(const gk_window_job *job, gk_window_tile tile) {
+static void window_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    const gk_window_job *job = context;
+    const gk_window_tile tile = gk_window_tile_at(job, (uint32_t)index);
     _Alignas(64) double suffixes[GK_WINDOW_TERMS], ends[GK_WINDOW_TERMS];
     const bool abreast = tile.lanes > job->span || (job->across && tile.lanes >= 8);
     const tile_lines lines = {job, tile, abreast, abreast ? tile.lanes : job->span};
@@ -306,12 +339,6 @@ static void run_tile(const gk_window_job *job, gk_window_tile tile) {
         scan(&lines, suffixes, ends, ends, job->span + 1);
         store_windows(&lines, suffixes, ends);
     }
-}
-
-static void window_task(void *context, int64_t index, int worker) {
-    (void)worker;
-    const gk_window_tasks *tasks = context;
-    run_tile(tasks->job, gk_window_tile_at(tasks->job, tasks->along, index));
 }
 
 const gk_series_tasks GK_SERIES_TASKS = {sum_task, window_task};
