@@ -224,6 +224,11 @@ def _axis_bits(axis: Any, ndim: int) -> int:
     return bits
 
 
+def total_dtype(terms: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype that NumPy gives a sum."""
+    return _TOTALS[terms.kind] if terms.kind in _TOTALS else np.dtype(terms.char)
+
+
 def _check_total(terms: np.dtype[Any], total: np.dtype[Any], name: str) -> None:
     if total.kind != "f" and (total.kind not in "iu" or terms.kind == "f"):
         expected = "floating" if terms.kind == "f" else "integer or floating"
@@ -251,7 +256,7 @@ def _sum(
             () if axis is None else tuple(n for i, n in enumerate(terms.shape) if ~bits >> i & 1)
         )
     if dtype is None:
-        total = _TOTALS.get(terms.dtype.kind) or np.dtype(terms.dtype.char)
+        total = total_dtype(terms.dtype)
     else:
         total = np.dtype(dtype)
         _check_total(terms.dtype, total, "dtype")

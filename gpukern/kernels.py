@@ -1,0 +1,235 @@
+"""Kernels under the names, and with the launch syntax, that numba scripts know them by.
+
+A launch's geometry is checked and then ignored, and its stream is honoured. Arguments may be host
+arrays or anyone's device arrays, in any layout.
+
+Examples
+--------
+>>> import numpy as np
+>>> from gpukern import cuda
+>>> from gpukern.kernels import sumreduce, sumsqr
+>>> a = cuda.to_device(np.full(100, 2.0))
+>>> sumsqr[4, 32](a)
+>>> float(sumreduce(a))
+400.0
+"""
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+import gpukern
+from gpukern import _native
+from gpukern._call import Call, Operand, broadcast_to, overlaps
+from gpukern._device_array import as_operand
+from gpukern._series import integer, read_real, total_dtype
+
+__all__ = [
+    "pdist_cityblock_colm_nb",
+    "pdist_cityblock_cuda",
+    "pdist_cityblock_rowm_nb",
+    "pdist_sqeuclid_colm_nb",
+    "pdist_sqeuclid_cuda",
+    "pdist_sqeuclid_rowm_nb",
+    "sumreduce",
+    "sumsqr",
+    "window_sigdiffsqr",
+]
+
+_MOST_THREADS = 1024
+
+
+def _count(value: Any, name: str) -> int:
+    number = integer(value, name)
+    if number < 0:
+        raise ValueError(f"{name} must not be negative, but is {number}")
+    return number
+
+
+def _volume(dimensions: Any, name: str) -> int:
+    listed = dimensions if isinstance(dimensions, tuple | list) else [dimensions]
+    lengths = [integer(length, name) for length in listed]
+    if not 1 <= len(lengths) <= 3 or min(lengths) < 1:
+        raise ValueError(f"{name} must be one to three positive integers, not {dimensions!r}")
+    return math.prod(lengths)
+
+
+class _Kernel:
+    """Launches `body(stream, *arguments)` as numba launches a kernel."""
+
+    def __init__(self, body: Callable[..., None]) -> None:
+        self._body = body
+        self.__name__, self.__doc__ = body.__name__, body.__doc__
+
+    def __getitem__(self, configuration: Any) -> Callable[..., None]:
+        if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
+            raise ValueError(f"launch as {self.__name__}[blocks, threads], with an optional stream")
+        blocks, threads, stream, shared_bytes = (*configuration, 0, 0)[:4]
+        _volume(blocks, "blocks")
+        if _volume(threads, "threads") > _MOST_THREADS:
+            raise ValueError(f"a block has at most {_MOST_THREADS} threads, not {threads!r}")
+        _count(shared_bytes, "sharedmem")
+        return partial(self._body, stream)
+
+    def forall(
+        self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
+    ) -> Callable[..., None]:
+        """The kernel, ready to call. With no tasks it does nothing."""
+        launch = self[1, tpb or 1, stream, sharedmem]
+        return launch if _count(ntasks, "ntasks") else lambda *arguments: None
+
+    def __call__(self, *arguments: Any) -> NoReturn:
+        raise ValueError(f"a kernel needs a launch configuration: {self.__name__}[blocks, threads]")
+
+    def inspect_types(self, file: TextIO | None = None) -> None:
+        """Print the kernel's arguments and their types."""
+        names = list(inspect.signature(self._body).parameters)[1:]
+        print(f"{self.__name__}({', '.join(names)})\n{inspect.getdoc(self._body)}", file=file)
+
+    def __repr__(self) -> str:
+        return f"<gpukern kernel {self.__name__}>"
+
+
+def _begin(stream: Any, written: str | None, **arrays: Any) -> tuple[Call, list[Operand]]:
+    """A call on real arrays, whose scratch arrays are ours and lie on the device of any of them."""
+    views = {name: as_operand(array, name) for name, array in arrays.items()}
+    call = Call(tuple(views.values()), None, None, stream)
+    if written is not None:
+        call.write(arrays[written], written)
+    return call, [read_real(call, view, name) for name, view in views.items()]
+
+
+def _fill_upper_triangle(stream: Any, metric: str, x: Any, out: Any) -> None:
+    call, (x, out) = _begin(stream, "out", x=x, out=out)
+    if x.ndim != 2:
+        raise ValueError(f"x must be 2-D, not of shape {x.shape}")
+    n = x.shape[1]
+    if out.ndim != 2 or min(out.shape) < n:
+        raise ValueError(f"out must be at least {n} x {n}, not of shape {out.shape}")
+    steps = call.empty((2 * n,), np.bool_)
+    call.run(_native.copy, steps, np.arange(2 * n) >= n)
+    square = call.empty((n, n), np.float32 if out.dtype == np.float32 else np.float64)
+    gpukern.pdist(x, metric, columns=True, square=True, out=square, stream=stream)
+    call.run(_native.copy_upper, steps, square, out[:n, :n])
+
+
+@_Kernel
+def pdist_cityblock_cuda(stream: Any, x: Any, out: Any) -> None:
+    """Put the cityblock distance between columns j < k of `x` in ``out[j, k]``, and leave the rest.
+
+    x : real array of shape (m, n)
+    out : real array of at least n x n
+    """
+    _fill_upper_triangle(stream, "cityblock", x, out)
+
+
+@_Kernel
+def pdist_sqeuclid_cuda(stream: Any, x: Any, out: Any) -> None:
+    """Put the squared distance between columns j < k of `x` in ``out[j, k]``, and leave the rest.
+
+    x : real array of shape (m, n)
+    out : real array of at least n x n
+    """
+    _fill_upper_triangle(stream, "sqeuclidean", x, out)
+
+
+def _upper_triangle(metric: str, x: Any) -> NDArray[np.float32]:
+    host = np.asarray(as_operand(x, "x"))
+    square = gpukern.pdist(host, metric, columns=True, square=True, dtype=np.float32, device="cpu")
+    n = host.shape[1]
+    upper: NDArray[np.float32] = np.triu(square[:n, :n])
+    return upper
+
+
+def pdist_cityblock_rowm_nb(x: Any) -> NDArray[np.float32]:
+    """On the CPU, the cityblock distances between the columns of `x`, above a matrix's diagonal."""
+    return _upper_triangle("cityblock", x)
+
+
+def pdist_sqeuclid_rowm_nb(x: Any) -> NDArray[np.float32]:
+    """On the CPU, the squared distances between the columns of `x`, above a matrix's diagonal."""
+    return _upper_triangle("sqeuclidean", x)
+
+
+# One function serves both layouts.
+pdist_cityblock_colm_nb = pdist_cityblock_rowm_nb
+pdist_sqeuclid_colm_nb = pdist_sqeuclid_rowm_nb
+
+
+def _padded(call: Call, signal: Operand, length: int) -> Operand:
+    """The signal followed by zeros."""
+    padded, known = call.empty((length,), signal.dtype), signal.shape[0]
+    call.run(_native.copy, padded[:known], signal)
+    call.run(_native.copy, padded[known:], broadcast_to(np.zeros(1, np.uint8), (length - known,)))
+    return padded
+
+
+@_Kernel
+def window_sigdiffsqr(stream: Any, a: Any, b: Any, result: Any, window_size: int) -> None:
+    """Fill ``result[i]`` with the sum of ``(a - b)**2`` over ``[i, i + window_size)``.
+
+    a, b : real arrays of shape (n,)
+    result : real array of any length; windows that pass the end of the signals are cut short
+    window_size : positive integer
+    """
+    call, (a, b, result) = _begin(stream, "result", a=a, b=b, result=result)
+    if a.ndim != 1 or a.shape != b.shape or result.ndim != 1:
+        shapes = f"{a.shape}, {b.shape} and {result.shape}"
+        raise ValueError(f"a, b and result must be 1-D, and a and b of one length, not {shapes}")
+    if integer(window_size, "window_size") < 1:
+        raise ValueError(f"window_size must be positive, not {window_size}")
+    if overlaps(result, a) or overlaps(result, b):
+        raise ValueError("result may overlap a or b: pass a separate array")
+    width = min(int(window_size), max(len(a), 1))
+    whole = min(len(a) - width + 1, len(result))
+    if whole > 0:
+        end = whole + width - 1
+        call.run(_native.window, a[:end], b[:end], width, 0, result[:whole])
+    if whole < len(result):
+        ends = (_padded(call, x[whole:], len(result) - whole + width - 1) for x in (a, b))
+        call.run(_native.window, *ends, width, 0, result[whole:])
+
+
+@_Kernel
+def sumsqr(stream: Any, a: Any) -> None:
+    """Square `a` in place.
+
+    a : real array of any shape
+    """
+    call, (a,) = _begin(stream, "a", a=a)
+    call.run(_native.sum, a, 0, True, a)  # A sum of squares over no axes.
+
+
+def sumreduce(
+    a: Any, size: int | None = None, res: Any = None, init: Any = 0, stream: Any = 0
+) -> Any:
+    """Sum `init` and the first `size` elements of a 1-D array, in the dtype of `gpukern.sum`.
+
+    Returns a NumPy scalar, or None after writing ``res[0]``. With no elements, returns `init`.
+    """
+    written = {} if res is None else {"res": res}
+    call, (a, *results) = _begin(stream, next(iter(written), None), a=a, **written)
+    if a.ndim != 1 or any(result.ndim != 1 or result.size == 0 for result in results):
+        raise TypeError("a must be 1-D, and res 1-D and not empty")
+    if size is not None:
+        a = a[: _count(size, "size")]
+    dtype = total_dtype(a.dtype)
+    start = np.array([init], dtype)
+    if a.size == 0:
+        return start[0]
+    if not results:
+        total = np.empty(1, dtype)
+        call.run(_native.sum, a, 1, False, total)
+        return (total + start)[0]
+    sums = call.empty((3,), dtype)  # Of `a`, `init`, and of both.
+    call.run(_native.sum, a, 1, False, sums[:1])
+    if init:
+        call.run(_native.copy, sums[1:2], start)
+        call.run(_native.sum, sums[:2], 1, False, sums[2:])
+    call.run(_native.copy, results[0][:1], sums[2:] if init else sums[:1])
+    return None
