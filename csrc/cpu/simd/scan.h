@@ -1,0 +1,163 @@
+// The kernels that pass over rows once: inspecting, comparing, measuring and projecting.
+#pragma once
+
+#include "cpu/simd/lines.h"
+#include "cpu/simd/vectors.h"
+
+// The first of the lines that cover `rows`, and then each next one; after the last, count is 0.
+GK_INLINE line first_line(const gk_rows *rows, int64_t features) {
+    const bool down = gk_reads_down(rows, features);
+    return (line){rows, 0, 0, gk_min(down ? rows->count : features, GK_LINE), down};
+}
+
+GK_INLINE line next_line(line at, int64_t features) {
+    const int64_t length = at.down ? at.rows->count : features;
+    int64_t along = (at.down ? at.row : at.feature) + at.count;
+    int64_t across = at.down ? at.feature : at.row;
+    if (along == length) along = 0, across++;
+    const bool done = across == (at.down ? features : at.rows->count);
+    return (line){at.rows, at.down ? along : across, at.down ? across : along,
+                  done ? 0 : gk_min(length - along, GK_LINE), at.down};
+}
+
+GK_INLINE void inspect_bytes(const line *at, byte_reading reading, gk_profile *profile) {
+    const uint8_t *from = (const uint8_t *)start_of(at);
+    const uint8_t bias = at->rows->type == GK_I8 && !reading.truth ? 128 : 0;
+    const uint8_t can_miss = reading.has_sentinel ? UINT8_MAX : 0;
+    uint8_t lowest = UINT8_MAX, highest = 0;
+    for (int64_t i = 0; i < at->count; i++) {
+        const uint8_t missing = from[i] == reading.sentinel ? can_miss : 0, value = from[i] ^ bias;
+        const uint8_t low = value | missing, high = value & ~missing;
+        lowest = low < lowest ? low : lowest;
+        highest = high > highest ? high : highest;
+    }
+    if (lowest > highest) return;
+    const double low = reading.truth ? lowest != 0 : lowest - bias;
+    const double high = reading.truth ? highest != 0 : highest - bias;
+    if (low < profile->lowest) profile->lowest = low;
+    if (high > profile->highest) profile->highest = high;
+}
+
+enum { PROFILE_LANES = 2 * DOUBLES };
+
+typedef struct {
+    double lowest[PROFILE_LANES], highest[PROFILE_LANES];
+    uint64_t broken[PROFILE_LANES];
+} lane_profile;
+
+GK_INLINE void inspect_value(lane_profile *seen, int64_t lane, double value) {
+    // Adding 2^52 rounds a fraction away. Infinity and NaN leave a NaN.
+    const double size = fabs(value), rounded = size < 0x1p52 ? size + 0x1p52 - 0x1p52 : size;
+    seen->broken[lane] |= (rounded - size != 0) & !gk_is_absent(value);
+    seen->lowest[lane] = value < seen->lowest[lane] ? value : seen->lowest[lane];
+    seen->highest[lane] = value > seen->highest[lane] ? value : seen->highest[lane];
+}
+
+GK_INLINE void inspect_doubles(const double *values, int64_t count, gk_profile *profile) {
+    lane_profile seen = {0};
+    for (int lane = 0; lane < PROFILE_LANES; lane++)
+        seen.lowest[lane] = INFINITY, seen.highest[lane] = -INFINITY;
+    int64_t i = 0;
+    for (; i + PROFILE_LANES <= count; i += PROFILE_LANES) {
+#pragma GCC unroll 2
+        for (int lane = 0; lane < PROFILE_LANES; lane++)
+            inspect_value(&seen, lane, values[i + lane]);
+    }
+    for (; i < count; i++) inspect_value(&seen, 0, values[i]);
+    for (int lane = 0; lane < PROFILE_LANES; lane++) {
+        profile->whole &= !seen.broken[lane];
+        if (seen.lowest[lane] < profile->lowest) profile->lowest = seen.lowest[lane];
+        if (seen.highest[lane] > profile->highest) profile->highest = seen.highest[lane];
+    }
+}
+
+static void inspect(const gk_metric *metric, const gk_rows *rows, int64_t features,
+                    gk_profile *profile) {
+    double buffer[GK_LINE];
+    line at = first_line(rows, features);
+    const byte_reading reading = byte_reading_of(metric, &at);
+    for (; at.count > 0 && profile->whole; at = next_line(at, features)) {
+        if (reading.applies)
+            inspect_bytes(&at, reading, profile);
+        else
+            inspect_doubles(read_doubles(metric, &at, buffer), at.count, profile);
+    }
+}
+
+static bool equal(const gk_rows *a, const gk_rows *b, int64_t features) {
+    double buffers[2][GK_LINE];
+    for (line at = first_line(a, features); at.count > 0; at = next_line(at, features)) {
+        line twin = at;
+        twin.rows = b;
+        const double *x = read_raw(&at, buffers[0]), *y = read_raw(&twin, buffers[1]);
+        int64_t unequal = 0;
+        for (int64_t i = 0; i < at.count; i++)
+            unequal |= (x[i] != y[i]) & !(isnan(x[i]) && isnan(y[i]));
+        if (unequal) return false;
+    }
+    return true;
+}
+
+// So many lanes that none adds more than 32 terms of a line, whatever the instruction set.
+enum { MOMENT_LANES = GK_LINE / 32 };
+
+GK_INLINE void measure_value(double (*sums)[MOMENT_LANES], int64_t lane, double x, double centre,
+                             double w) {
+    const double y = x - centre;
+    sums[0][lane] += w * y;
+    sums[1][lane] += w * y * y;
+    sums[2][lane] += x < 0 ? 1 : 0;
+}
+
+GK_INLINE gk_moments measure_line(const double *x, int64_t count, double centre, const double *w) {
+    double sums[3][MOMENT_LANES] = {0};
+    int64_t k = 0;
+    for (; k + MOMENT_LANES <= count; k += MOMENT_LANES) {
+#pragma GCC unroll 4
+        for (int lane = 0; lane < MOMENT_LANES; lane++)
+            measure_value(sums, lane, x[k + lane], centre, w[k + lane]);
+    }
+    double total[3][MOMENT_LANES];
+    for (int which = 0; which < 3; which++) {
+        const double *s = sums[which];
+        double sum = 0;
+        for (int lane = 0; k > 0 && lane < MOMENT_LANES; lane += 4)
+            sum += (s[lane] + s[lane + 1]) + (s[lane + 2] + s[lane + 3]);
+        total[which][0] = sum;
+    }
+    for (; k < count; k++) measure_value(total, 0, x[k], centre, w[k]);
+    return (gk_moments){total[0][0], total[1][0], total[2][0]};
+}
+
+// For at most GK_BAND rows. Taking them in turn for each line serves either layout.
+static void measure(const gk_rows *rows, int64_t features, const double *weights,
+                    gk_moments *moments) {
+    double buffer[GK_LINE];
+    gk_wide_moments sums[GK_BAND];
+    memset(sums, 0, rows->count * sizeof *sums);
+    for (int64_t first = 0; first < features; first += GK_LINE) {
+        for (int64_t row = 0; row < rows->count; row++) {
+            const line at = {rows, row, first, gk_min(GK_LINE, features - first), false};
+            const double centre = rows->maps ? rows->maps[row].shift : 0;
+            gk_add_moments(sums + row, measure_line(read_raw(&at, buffer), at.count, centre,
+                                                    weights ? weights + first : gk_ones));
+        }
+    }
+    for (int64_t row = 0; row < rows->count; row++) moments[row] = gk_moments_value(sums[row]);
+}
+
+// For one row and at most GK_BAND columns.
+static void project(const gk_rows *row, int64_t features, const double *matrix, int64_t pitch,
+                    int64_t columns, gk_wide *out) {
+    double high[GK_BAND], low[GK_BAND];
+    for (int64_t c = 0; c < columns; c++) high[c] = low[c] = 0;
+    for (int64_t k = 0; k < features; k++) {
+        const double x = gk_raw(row, 0, k);
+        for (int64_t c = 0; c < columns; c++) {
+            gk_wide sum = {high[c], low[c]};
+            gk_wide_add_product(&sum, x, matrix[k * pitch + c]);
+            high[c] = sum.high, low[c] = sum.low;
+        }
+    }
+    for (int64_t c = 0; c < columns; c++) out[c] = (gk_wide){high[c], low[c]};
+}

@@ -1,0 +1,273 @@
+// The tile loop, which knows neither types nor metrics.
+#include "cpu/pool.h"
+#include "cpu/tiling.h"
+
+// One side of a block. If several tiles share its rows, it is packed ahead, as [run][panel];
+// otherwise each tile packs what it needs just before use.
+typedef struct {
+    const gk_rows *rows;
+    const uint16_t *sets;
+    int64_t padded;
+    char *packed;
+} side;
+
+// One slice of one tile, followed by its sums.
+typedef struct {
+    int64_t tile, first;
+    double sums[];
+} part;
+
+typedef struct {
+    const gk_block *block;
+    gk_tiling tiling;
+    side a, b;
+    int64_t batch; // Tiles in a task, when each is one slice.
+    char *parts;   // Otherwise, one for each task of a wave.
+    int64_t part_bytes;
+} job;
+
+static void pack_run(const job *work, const side *from, int64_t row, int64_t count, int64_t first,
+                     char *to) {
+    const gk_tiling *tiling = &work->tiling;
+    const gk_rows rows = gk_subrows(*from->rows, row, count, first);
+    tiling->kernels->pack(work->block, &tiling->layout, from->sets, &rows,
+                          gk_min(tiling->run, work->block->features - first), to);
+}
+
+// Where a side that is packed ahead keeps the run from feature `first`, for the rows from `row`.
+static char *packed_at(const job *work, const side *from, int64_t row, int64_t first) {
+    const gk_layout *layout = &work->tiling.layout;
+    const int64_t features = gk_min(work->tiling.run, work->block->features - first);
+    return from->packed + from->padded * gk_packed_bytes(layout, first) +
+           row * gk_packed_bytes(layout, features);
+}
+
+typedef struct {
+    const job *work;
+    const side *from;
+    int64_t band, bands; // Rows in a task, and how many such.
+    int64_t span;        // Features in a task; whole runs.
+} packing;
+
+static void pack_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    const packing *task = context;
+    const job *work = task->work;
+    const int64_t row = index % task->bands * task->band, start = index / task->bands * task->span;
+    const int64_t count = gk_min(task->band, task->from->rows->count - row);
+    const int64_t end = gk_min(start + task->span, work->block->features);
+    for (int64_t first = start; first < end; first += work->tiling.run)
+        pack_run(work, task->from, row, count, first, packed_at(work, task->from, row, first));
+}
+
+// Packs a side ahead if that fits in `*allowance`, and takes it out.
+static gk_status pack_ahead(gk_call *call, const job *work, side *from, int64_t *allowance) {
+    const int64_t features = work->block->features, count = from->rows->count;
+    const int64_t bytes = from->padded * gk_packed_bytes(&work->tiling.layout, features);
+    if (bytes == 0 || bytes > *allowance) return GK_OK;
+    *allowance -= bytes;
+    GK_TRY(gk_allocate(call, bytes, &from->packed));
+    const int64_t band = features < 256 || gk_reads_down(from->rows, features) ? GK_BAND : 32;
+    packing task = {work, from, band, gk_ceil_div(count, band),
+                    gk_round_up((1 << 16) / band, work->tiling.run)};
+    return gk_parallel(call, gk_threads_for(call, (double)(count * features) * 0.5e-9),
+                       task.bands * gk_ceil_div(features, task.span), pack_task, &task);
+}
+
+// Tiles are numbered row by row. Returns whether this one has a wanted pair.
+static bool find_tile(const job *work, int64_t index, double *sums, gk_tile *tile) {
+    const gk_tiling *tiling = &work->tiling;
+    const int64_t row = index / tiling->across * tiling->rows;
+    const int64_t column = index % tiling->across * tiling->columns;
+    *tile = (gk_tile){.row = row,
+                      .column = column,
+                      .rows = gk_min(tiling->rows, work->block->a.count - row),
+                      .columns = gk_min(tiling->columns, work->block->b.count - column),
+                      .area = tiling->rows * tiling->columns,
+                      .pitch = tiling->columns,
+                      .sums = sums};
+    return column + tile->columns > row + work->block->sink.skip;
+}
+
+// Adds the run from feature `first` to the tile's sums, given its two sides' panels.
+static void add_run(const job *work, const gk_tile *tile, int64_t first, const char *a,
+                    const char *b) {
+    const gk_block *block = work->block;
+    const gk_tiling *tiling = &work->tiling;
+    const gk_layout *layout = &tiling->layout;
+    const int64_t words =
+        gk_ceil_div(gk_min(tiling->run, block->features - first), layout->granule);
+    const int64_t plane_bytes = words * layout->word * layout->panel;
+    gk_run run = {.panel_bytes = plane_bytes * layout->planes,
+                  .count = block->metric.sums,
+                  .area = tile->area,
+                  .pitch = tile->pitch,
+                  .weights = block->weights ? block->weights + first : gk_ones,
+                  .p = block->metric.p};
+    for (int64_t j = 0; j < tile->columns; j += layout->panel, b += run.panel_bytes) {
+        const int64_t end = tile->column + gk_min(j + layout->panel, tile->columns);
+        run.rows = gk_min(tile->rows, end - block->sink.skip - tile->row);
+        int64_t offset = 0;
+        for (const gk_pass *pass = tiling->pass; pass < tiling->pass + tiling->passes; pass++) {
+            run.a = a + offset;
+            run.b = b + offset;
+            run.words = pass->planes * words;
+            run.sums = tile->sums + pass->sum * tile->area + j;
+            run.factor = pass->factor;
+            pass->kernel(&run);
+            offset += pass->planes * plane_bytes;
+        }
+    }
+}
+
+// Sets the tile's sums to those of the slice from feature `start`.
+static void sum_slice(const job *work, const gk_tile *tile, int64_t start) {
+    _Alignas(64) char scratch[GK_TILE_BYTES];
+    const gk_tiling *tiling = &work->tiling;
+    const int64_t end = gk_min(start + tiling->slice, work->block->features);
+    const bool diagonal = tiling->alike && tile->row == tile->column && tile->rows <= tile->columns;
+    char *const after_b =
+        scratch + tiling->columns * gk_packed_bytes(&tiling->layout, gk_min(tiling->run, end));
+    const int64_t used = gk_min(gk_round_up(tile->rows, GK_STRIP), tiling->rows) * tile->pitch;
+    for (int which = 0; which < work->block->metric.sums; which++)
+        memset(tile->sums + which * tile->area, 0, used * sizeof(double));
+
+    for (int64_t first = start; first < end; first += tiling->run) {
+        char *a = after_b, *b = scratch;
+        if (work->b.packed)
+            b = packed_at(work, &work->b, tile->column, first);
+        else
+            pack_run(work, &work->b, tile->column, tile->columns, first, b);
+        if (diagonal)
+            a = b;
+        else if (work->a.packed)
+            a = packed_at(work, &work->a, tile->row, first);
+        else
+            pack_run(work, &work->a, tile->row, tile->rows, first, a);
+        add_run(work, tile, first, a, b);
+    }
+}
+
+static void tiles_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    _Alignas(64) double sums[GK_TILE_SUMS];
+    const job *work = context;
+    const int64_t end = gk_min((index + 1) * work->batch, work->tiling.down * work->tiling.across);
+    for (int64_t at = index * work->batch; at < end; at++) {
+        gk_tile tile;
+        if (!find_tile(work, at, sums, &tile)) continue;
+        sum_slice(work, &tile, 0);
+        work->tiling.kernels->emit(&work->block->metric, &work->block->sink, &tile);
+    }
+}
+
+static gk_status run_whole_tiles(gk_call *call, job *work, int threads) {
+    const gk_tiling *tiling = &work->tiling;
+    const double task_seconds = fmin(1e-3, tiling->seconds / (16 * threads));
+    work->batch = 1 + (int64_t)(task_seconds / tiling->slice_seconds);
+    return gk_parallel(call, threads, gk_ceil_div(tiling->down * tiling->across, work->batch),
+                       tiles_task, work);
+}
+
+static part *part_at(const job *work, int64_t index) {
+    return (part *)(work->parts + index * work->part_bytes);
+}
+
+static void slice_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    const job *work = context;
+    part *slice = part_at(work, index);
+    gk_tile tile;
+    find_tile(work, slice->tile, slice->sums, &tile);
+    sum_slice(work, &tile, slice->first);
+}
+
+// Takes a tile's slices in order, gathering them in `total`, and emits the tile after the last.
+static void join_slice(const job *work, part *slice, gk_wide *total) {
+    const gk_metric *metric = &work->block->metric;
+    gk_tile tile;
+    find_tile(work, slice->tile, slice->sums, &tile);
+    const int64_t used = tile.rows * tile.pitch;
+    const bool last = slice->first + work->tiling.slice >= work->block->features;
+    for (int which = 0; which < metric->sums; which++) {
+        gk_wide *to = total + which * tile.area;
+        double *sums = slice->sums + which * tile.area;
+        if (slice->first == 0)
+            for (int64_t i = 0; i < used; i++) to[i] = (gk_wide){sums[i], 0};
+        else if (metric->step == GK_MAX && which == 0)
+            for (int64_t i = 0; i < used; i++) to[i].high = gk_join(GK_MAX, 0, to[i].high, sums[i]);
+        else
+            for (int64_t i = 0; i < used; i++) gk_wide_add(to + i, sums[i]);
+        if (last)
+            for (int64_t i = 0; i < used; i++) sums[i] = gk_wide_value(to[i]);
+    }
+    if (last) work->tiling.kernels->emit(metric, &work->block->sink, &tile);
+}
+
+// Threads sum waves of up to `wave` slices, and the caller joins each wave's.
+static gk_status run_slices(gk_call *call, job *work, int threads, int64_t wave) {
+    const int64_t tiles = work->tiling.down * work->tiling.across;
+    gk_wide *total = (gk_wide *)part_at(work, wave);
+    int64_t index = 0, first = 0;
+    while (index < tiles) {
+        int64_t count = 0;
+        while (count < wave && index < tiles) {
+            gk_tile tile;
+            if (first < work->block->features && find_tile(work, index, NULL, &tile)) {
+                *part_at(work, count++) = (part){index, first};
+                first += work->tiling.slice;
+            } else {
+                index++, first = 0;
+            }
+        }
+        GK_TRY(gk_parallel(call, threads, count, slice_task, work));
+        for (int64_t at = 0; at < count; at++) join_slice(work, part_at(work, at), total);
+        GK_TRY(gk_poll(call));
+    }
+    return GK_OK;
+}
+
+static gk_status run_job(gk_call *call, job *work) {
+    const gk_block *block = work->block;
+    const gk_tiling *tiling = &work->tiling;
+    const int threads = gk_threads_for(call, tiling->seconds);
+    // What the planner has set aside. The thin layout may be wider than the one that it expects.
+    const bool thin = tiling->layout.panel == 1;
+    const int64_t row_bytes =
+        thin ? block->features / 8 : gk_packed_bytes(&tiling->layout, block->features);
+    int64_t allowance = block->spare + (work->a.padded + work->b.padded) * row_bytes;
+
+    int64_t wave = 0;
+    if (block->features > tiling->slice) {
+        const int64_t sums = tiling->rows * tiling->columns * block->metric.sums;
+        work->part_bytes = gk_round_up((int64_t)sizeof(part) + sums * 8, 64);
+        // The totals take the room of two parts.
+        wave = gk_max(1, gk_min(16 * (int64_t)threads, allowance / work->part_bytes - 2));
+        allowance -= (wave + 2) * work->part_bytes;
+        GK_TRY(gk_allocate(call, (wave + 2) * work->part_bytes, &work->parts));
+    }
+    if (tiling->down > 1 && !thin) GK_TRY(pack_ahead(call, work, &work->b, &allowance));
+    if (tiling->alike && work->b.packed)
+        work->a = work->b;
+    else if (tiling->across > 1 && !thin)
+        GK_TRY(pack_ahead(call, work, &work->a, &allowance));
+    return wave ? run_slices(call, work, threads, wave) : run_whole_tiles(call, work, threads);
+}
+
+gk_status gk_cpu_run(gk_call *call, const gk_block *block) {
+    if (block->a.count == 0 || block->b.count == 0) return GK_OK;
+    job work;
+    const gk_tiling *tiling = &work.tiling;
+    gk_plan_tiles(call, block, &work.tiling);
+    work.block = block;
+    work.parts = NULL;
+    work.a = (side){&block->a, tiling->bits ? tiling->sets[0] : NULL,
+                    gk_round_up(block->a.count, tiling->layout.panel), NULL};
+    work.b = (side){&block->b, tiling->bits ? tiling->sets[1] : NULL,
+                    gk_round_up(block->b.count, tiling->layout.panel), NULL};
+    const gk_status status = run_job(call, &work);
+    if (work.a.packed != work.b.packed) gk_release(call, work.a.packed);
+    gk_release(call, work.b.packed);
+    gk_release(call, work.parts);
+    return status;
+}
