@@ -1,7 +1,7 @@
 """The progress bar of a long call."""
 
 import sys
-import time
+from time import monotonic
 from typing import Any
 
 _PATIENCE_SECONDS = 2.0
@@ -17,12 +17,12 @@ class Bar:
 
     def __init__(self, forced: bool) -> None:
         patience = 0.0 if forced else _PATIENCE_SECONDS if _is_watched() else float("inf")
-        self._due = time.monotonic() + patience
+        self._due = monotonic() + patience
         self._bar: Any = None
 
     def __call__(self, done: int, total: int) -> None:
         if self._bar is None:
-            if time.monotonic() < self._due:
+            if monotonic() < self._due:
                 return
             # Plain tqdm draws in notebooks too, and needs no widgets there.
             from tqdm import tqdm
