@@ -92,6 +92,17 @@ static __device__ element to_extended(double value) {
     return extended;
 }
 
+static __device__ element integer_to_extended(uint64_t bits, bool is_signed) {
+    const bool negative = is_signed && (int64_t)bits < 0;
+    const uint64_t magnitude = negative ? ~bits + 1 : bits;
+    element extended = {};
+    if (magnitude == 0) return extended;
+    const int shift = __clzll((long long)magnitude);
+    extended.words[0] = magnitude << shift;
+    extended.words[1] = (negative ? 0x8000 : 0) | (16446 - shift);
+    return extended;
+}
+
 // For elements that are unaligned, byte-swapped or longdouble.
 struct convert_awkward {
     format target, source;
@@ -104,6 +115,8 @@ struct convert_awkward {
             out = in;
         else if (source.type == GK_LONGDOUBLE)
             gk_store_double(&out, target.type, from_extended(in));
+        else if (target.type == GK_LONGDOUBLE && gk_is_integer(source.type))
+            out = integer_to_extended(gk_load_bits(&in, source.type), source.type != GK_U64);
         else if (target.type == GK_LONGDOUBLE)
             out = to_extended(gk_load(&in, source.type));
         else

@@ -14,9 +14,7 @@ from gpukern._device_array import (
     adopt,
     allocate,
     as_operand,
-    broadcast_to,
-    no_room,
-)
+    broadcast_to)
 from gpukern._layout import Shape
 from gpukern._progress import Bar
 from gpukern._streams import LEGACY, Stream
@@ -126,7 +124,7 @@ class Call:
             try:
                 return np.empty(shape, dtype)
             except (MemoryError, ValueError):
-                raise no_room(shape, np.dtype(dtype)) from None
+                raise _layout.no_room(shape, np.dtype(dtype)) from None
         dtype = np.dtype(dtype)
         if self._place == HOST:
             return allocate(shape, dtype, HOST, None)
@@ -149,7 +147,7 @@ class Call:
                     raise
             _native.trim(self._place)
             _streams.keeper.reap(thoroughly=True)
-        raise no_room(shape, dtype)
+        raise _layout.no_room(shape, dtype)
 
     def deliver(self, result: Operand) -> Any:
         """A result from `empty`, or its transpose, as the caller's own type of array."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpukern import _config, _exchange, _layout, _libraries, _native, _streams
-from gpukern._config import ANY_DEVICE, HOST
+from gpukern._config import HOST
 from gpukern._exchange import View
 from gpukern._layout import Shape
 from gpukern._streams import LEGACY, Stream
@@ -71,7 +71,7 @@ class DeviceArray:
         shape, dtype = _layout.as_shape(shape), np.dtype(dtype)
         strides = _layout.dense_strides(shape, dtype.itemsize, order)
         given = _streams.given_stream(stream)
-        self._allocate(shape, strides, dtype, place(device, given), given)
+        self._allocate(shape, strides, dtype, _streams.place(device, given), given)
 
     def _allocate(
         self, shape: Shape, strides: Shape, dtype: np.dtype[Any], device: int, on: Stream | None
@@ -84,7 +84,7 @@ class DeviceArray:
         except MemoryError as error:
             if device != HOST:
                 raise
-            raise no_room(shape, dtype) from error
+            raise _layout.no_room(shape, dtype) from error
         return self._take((pointer, shape, strides, dtype, device, owner, home, False), False)
 
     def _take(self, view: tuple[Any, ...], borrowed: bool) -> "DeviceArray":
@@ -164,7 +164,7 @@ class DeviceArray:
         """
         given = _streams.given_stream(stream)
         if ary is None:
-            ary = host_like(self)
+            ary = _layout.host_like(self)
         elif not isinstance(ary, np.ndarray):
             raise TypeError(f"ary must be a NumPy array, not {type(ary).__name__}")
         elif ary.dtype != self._dtype and not (
@@ -316,7 +316,7 @@ def to_device(array: Any, *, device: str | None = None, stream: Any = None) -> D
     if device is None and _device_of(source) != HOST:
         target = _device_of(source)
     else:
-        target = place(device, given)
+        target = _streams.place(device, given)
     if isinstance(source, DeviceArray) and source._device == target:
         return source
     return _copy_to(source, target, given, given)
@@ -355,14 +355,6 @@ def _copy_to(source: Operand, device: int, home: Stream | None, on: Stream | Non
     return copy
 
 
-def place(device: str | None, stream: Stream | None) -> int:
-    """Where a new array goes."""
-    number = _config.parse_device(device)
-    if stream is not None and stream._device >= 0 and number < HOST:
-        return stream._device
-    return _config.resolve(_config.default_device if number == ANY_DEVICE else number)
-
-
 def allocate(
     shape: Shape,
     dtype: np.dtype[Any],
@@ -396,24 +388,6 @@ def broadcast_to(array: Operand, shape: Shape) -> Operand:
     if isinstance(array, np.ndarray):
         return np.broadcast_to(array, shape)
     return array._view(shape, _layout.broadcast_strides(array.shape, array.strides, shape))
-
-
-def no_room(shape: Shape, dtype: np.dtype[Any]) -> MemoryError:
-    return MemoryError(
-        f"cannot allocate {math.prod(shape) * dtype.itemsize:,} bytes for a {dtype} array of "
-        f"shape {shape}; a memory map (np.memmap) can be passed as out"
-    )
-
-
-def host_like(array: Operand) -> NDArray[Any]:
-    """An uninitialised NumPy array with the same shape, dtype and order of axes."""
-    shape, strides = array.shape, array.strides
-    if _layout.is_dense(shape, strides, array.dtype.itemsize):
-        return np.empty(shape, array.dtype)
-    if _layout.is_dense(shape, strides, array.dtype.itemsize, "F"):
-        return np.empty(shape, array.dtype, order="F")
-    strides = _layout.compacted_strides(shape, strides, array.dtype.itemsize)
-    return np.ndarray(shape, array.dtype, strides=strides)
 
 
 def transfer(to: Operand, source: Operand, stream: Stream | None) -> None:

@@ -77,7 +77,8 @@ def _locate(pointer: int, shape: Shape, strides: Shape, itemsize: int) -> int:
     return device
 
 
-def from_cuda_array_interface(array: Any, dtype: np.dtype[Any] | None = None) -> View:
+def from_cuda_array_interface(array: Any, dtype: np.dtype[Any] | None = None, home: Stream | None = None) -> View:
+    """`dtype` and `home` are for a producer that is known to say less in its interface."""
     interface = array.__cuda_array_interface__
     try:
         if not isinstance(interface, Mapping):
@@ -97,16 +98,20 @@ def from_cuda_array_interface(array: Any, dtype: np.dtype[Any] | None = None) ->
         strides, stream = interface.get("strides"), interface.get("stream")
         strides = None if strides is None else tuple(map(operator.index, strides))
         strides = _check_layout(pointer, shape, strides, itemsize)
-        if stream == 0:
-            raise ValueError("stream 0 is ambiguous, and not allowed")
-        # The legacy stream is ordered with every thread's default stream, whichever 2 means.
-        home = LEGACY if stream in (None, 2) else wrap_stream(operator.index(stream))
+        home = home or _home_of(stream)
     except KeyError as error:
         raise ValueError(f"its __cuda_array_interface__ lacks {error}") from None
     except (TypeError, ValueError, SyntaxError) as error:
         raise ValueError(f"its __cuda_array_interface__ is unusable: {error}") from None
     device = _locate(pointer, shape, strides, itemsize)
     return View(pointer, shape, strides, dtype, device, array, home, bool(readonly))
+
+
+def _home_of(stream: Any) -> Stream:
+    if stream == 0:
+        raise ValueError("stream 0 is ambiguous, and not allowed")
+    # The legacy stream is ordered with every thread's default stream, whichever 2 means.
+    return LEGACY if stream in (None, 2) else wrap_stream(operator.index(stream))
 
 
 def _record_dtype(descr: Any, opaque: np.dtype[Any]) -> np.dtype[Any]:

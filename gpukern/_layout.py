@@ -4,6 +4,9 @@ import math
 import operator
 from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 Shape: TypeAlias = tuple[int, ...]
 
 MAX_DIMS = 32
@@ -125,3 +128,23 @@ def reshaped_strides(shape: Shape, strides: Shape, itemsize: int, target: Shape)
         result.append(stride)
         left, stride = left // length, stride * length
     return tuple(reversed(result))
+
+
+def no_room(shape: Shape, dtype: np.dtype[Any]) -> MemoryError:
+    return MemoryError(
+        f"cannot allocate {math.prod(shape) * dtype.itemsize:,} bytes for a {dtype} array of "
+        f"shape {shape}; a memory map (np.memmap) can be passed as out"
+    )
+
+
+def host_like(array: Any) -> NDArray[Any]:
+    """An uninitialised NumPy array with the same shape, dtype and order of axes."""
+    shape, strides = array.shape, array.strides
+    if is_dense(shape, strides, array.dtype.itemsize):
+        return np.empty(shape, array.dtype)
+    if is_dense(shape, strides, array.dtype.itemsize, "F"):
+        return np.empty(shape, array.dtype, order="F")
+    strides = compacted_strides(shape, strides, array.dtype.itemsize)
+    return np.ndarray(shape, array.dtype, strides=strides)
+
+

@@ -78,8 +78,7 @@ class _CuPy(Library):
 
 class _Numba(Library):
     def view(self, array: Any) -> View:
-        view = _exchange.from_cuda_array_interface(array, array.dtype)
-        return view._replace(home=as_stream(array.stream))
+        return _exchange.from_cuda_array_interface(array, array.dtype, as_stream(array.stream))
 
     def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any], device: int) -> Any:
         cuda = sys.modules["numba.cuda"]
@@ -117,7 +116,8 @@ class _Jax(Library):
                     f"the result does not fit {narrowed}, to which JAX would narrow it; call "
                     "jax.config.update('jax_enable_x64', True)"
                 )
-        return sys.modules["jax.numpy"].from_dlpack(result)
+        jnp = sys.modules["jax.numpy"]
+        return jnp.from_dlpack(result) if result.size else jnp.empty(result.shape, narrowed)
 
     @staticmethod
     def _narrowed(dtype: np.dtype[Any]) -> Any:
@@ -141,7 +141,7 @@ def library_of(array: Any) -> Library | None:
     if _is(array, "cupy", "ndarray"):
         return _CUPY
     if _is(array, "jax", "Array"):
-        return _JAX if any(device.platform == "gpu" for device in array.devices()) else None
+        return _JAX if any(device.platform in ("gpu", "cuda") for device in array.devices()) else None
     if hasattr(type(array), "__cuda_ndarray__") and "numba.cuda" in sys.modules:
         return _NUMBA
     if hasattr(array, "__dlpack__"):

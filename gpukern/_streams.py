@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any, Self
 
 from gpukern import _config, _native
@@ -108,6 +109,14 @@ def check_stream(stream: Stream, device: int) -> None:
         raise ValueError(f"stream is on cuda:{stream._device}, but the work is on cuda:{device}")
 
 
+def place(device: str | None, stream: Stream | None) -> int:
+    """Where a new array goes."""
+    number = _config.parse_device(device)
+    if stream is not None and stream._device >= 0 and number < HOST:
+        return stream._device
+    return _config.resolve(_config.default_device if number == ANY_DEVICE else number)
+
+
 def order(device: int, earlier: Stream, later: Stream) -> None:
     """Makes work queued on `later` from now on wait for the work on `earlier` now."""
     if earlier.handle != later.handle:
@@ -160,9 +169,9 @@ class _Keeper:
     """Holds references to memory that queued work uses, until that work has ended."""
 
     def __init__(self) -> None:
-        self._held: list[tuple[Event, object]] = []
+        self._held: dict[Event, object] = {}
         self._inherited: list[object] = []
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
         self._watching = False
 
     def hold(self, device: int, stream: Stream, references: object) -> None:
@@ -170,7 +179,7 @@ class _Keeper:
         event = Event(device, timing=False)
         event.record(stream)
         with self._lock:
-            self._held.append((event, references))
+            self._held[event] = references
             unwatched, self._watching = not self._watching, True
         if unwatched:
             try:
@@ -181,14 +190,10 @@ class _Keeper:
     def reap(self, thoroughly: bool = False) -> None:
         """Lets go of what has ended: up to the first that has not, unless `thoroughly`."""
         with self._lock:
-            # `entries` outlives the lock, since dropping a reference can run any code.
-            entries, self._held = self._held, []
-            for at, entry in enumerate(entries):
-                if _has_ended(entry[0]):
-                    continue
-                self._held += [entry] if thoroughly else entries[at:]
-                if not thoroughly:
-                    break
+            # `ended` outlives the lock, since dropping a reference can run any code.
+            events = list((filter if thoroughly else takewhile)(_has_ended, self._held))
+            ended = [self._held.pop(event) for event in events]
+        ended.clear()
 
     def _watch(self) -> None:
         idle = 0
@@ -203,8 +208,8 @@ class _Keeper:
 
     def forget(self) -> None:
         """In a forked child, where no event can be queried and no device memory freed."""
-        self._inherited += self._held
-        self._held, self._lock, self._watching = [], threading.RLock(), False
+        self._inherited.append(self._held)
+        self._held, self._lock, self._watching = {}, threading.Lock(), False
 
 
 def _has_ended(event: Event) -> bool:

@@ -46,7 +46,7 @@ __all__ = [
 
 def _here() -> int:
     """The device that this thread's new arrays, streams and events go to."""
-    return _device_array.place(None, None)
+    return _streams.place(None, None)
 
 
 def _dense_layout(shape: Any, dtype: DTypeLike, strides: Any, order: str) -> tuple[Shape, Shape]:
@@ -91,7 +91,7 @@ def device_array(
     """An uninitialised array on the device."""
     shape, strides = _dense_layout(shape, dtype, strides, order)
     given = _streams.given_stream(stream)
-    device = _device_array.place(None, given)
+    device = _streams.place(None, given)
     return _device_array.allocate(shape, np.dtype(dtype), device, given, strides)
 
 

@@ -152,7 +152,10 @@ def test_reshape_is_a_view_exactly_when_numpys_is(device, data, order):
     array = to_device(values, device=device)
     key = data.draw(st.tuples(*[st.builds(slice, st.none(), st.none(), st.integers(1, 2))] * 3))
     shape = data.draw(st.permutations([-1, 1, 2, data.draw(st.sampled_from([1, 2, 3]))]))
-    expected, result = values[key].reshape(shape, order=order), array[key].reshape(shape, order=order)
+    expected, result = (
+        values[key].reshape(shape, order=order),
+        array[key].reshape(shape, order=order),
+    )
     assert_same(result, expected)
     result[...] = expected[...] = -1
     assert_same(array, values)

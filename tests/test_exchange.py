@@ -201,7 +201,8 @@ def test_an_interface_to_host_memory_is_refused():
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", ["f4", ">i2", "V3", np.dtype("u1,f8", align=True)], ids=str)
 def test_interface_round_trip_shares_memory(dtype):
-    values = np.arange(24 * np.dtype(dtype).itemsize, dtype=np.uint8).view(dtype).reshape(4, 6)
+    values = np.random.default_rng(0).integers(0, 99, (4, 6 * np.dtype(dtype).itemsize), np.uint8)
+    values = values.view(dtype)
     array = gpukern.DeviceArray(values.shape, dtype, stream=cuda.stream())
     view = cuda.as_cuda_array(Interface(array[::-1, 1:].__cuda_array_interface__, array))
     array.copy_to_device(values)

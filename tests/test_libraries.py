@@ -189,7 +189,9 @@ def test_numba_kernels_between_our_calls(numba):
     fill[2, 64](signal, 2.0)
     assert gpukern.sum_of_squares(signal) == 4000
     stream = cuda.stream()
-    add_wavelets[4, 256, numba.external_stream(int(stream))](signal, cuda.to_device(centres, stream))
+    add_wavelets[4, 256, numba.external_stream(int(stream))](
+        signal, cuda.to_device(centres, stream)
+    )
     t = (np.arange(1000)[:, None] - centres) / 20
     assert_allclose(gpukern.sum(signal), 2000 + ((1 - t * t) * np.exp(-t * t / 2)).sum(), 1e-12)
 

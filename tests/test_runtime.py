@@ -59,7 +59,9 @@ def test_defaults_come_from_the_environment():
     show = "import gpukern; print(gpukern.config())"
     given = {"GPUKERN_DEVICE": "cuda:1", "GPUKERN_THREADS": "5", "GPUKERN_MEMORY_LIMIT": "99"}
     assert run_python(show, **given) == "config(device='cuda:1', threads=5, memory_limit=99)"
-    assert run_python(show, OMP_NUM_THREADS="1") == "config(device=None, threads=1, memory_limit=None)"
+    assert (
+        run_python(show, OMP_NUM_THREADS="1") == "config(device=None, threads=1, memory_limit=None)"
+    )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
