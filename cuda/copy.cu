@@ -142,10 +142,11 @@ static cudaError_t launch_move(walk places, int64_t itemsize, cudaStream_t strea
         places.count /= last.length;
         places.ndim--;
     }
-    uint64_t offsets = (uintptr_t)places.to | (uintptr_t)places.from | run | sizeof(uint4);
+    uint64_t offsets = (uintptr_t)places.to | (uintptr_t)places.from | run;
     for (int axis = 0; axis < places.ndim; axis++)
         offsets |= places.axes[axis].to_stride | places.axes[axis].from_stride;
-    const int64_t word = (int64_t)(offsets & (~offsets + 1));
+    int64_t word = sizeof(uint4);
+    while (offsets % word != 0) word /= 2;
     if (run > word) places.axes[places.ndim++] = {run / word, word, word};
     places.count *= run / word;
     switch (word) {

@@ -8,13 +8,7 @@ from numpy.typing import DTypeLike
 
 from gpukern import _config, _layout, _libraries, _native, _streams
 from gpukern._config import ANY_DEVICE, CURRENT_GPU, HOST
-from gpukern._device_array import (
-    DeviceArray,
-    Operand,
-    adopt,
-    allocate,
-    as_operand,
-    broadcast_to)
+from gpukern._device_array import DeviceArray, Operand, adopt, allocate, as_operand, broadcast_to
 from gpukern._layout import Shape
 from gpukern._progress import Bar
 from gpukern._streams import LEGACY, Stream
@@ -43,7 +37,9 @@ class Call:
     _library = _libraries.GENERIC  # Whose it is.
     _place = HOST  # Where it is.
     _gpu: int | None = None  # Where the operands on a GPU are.
-    _stream: Stream | None = None  # The caller's choice.
+    _asked = ANY_DEVICE
+    _stream: Stream | None = None
+    _progress: Progress = None
     _homes: tuple[Stream, ...] = ()  # Of the operands on a GPU, the lead's first.
     _borrowed: tuple[object, ...] = ()
     _bar: Bar | None = None
@@ -56,17 +52,19 @@ class Call:
         stream: Any,
         progress: Progress = None,
     ) -> None:
-        if not (progress is None or isinstance(progress, bool) or callable(progress)):
-            raise TypeError(f"progress must be None, a bool or a callable, not {progress!r}")
-        self._progress = progress
-        self._asked = ANY_DEVICE if device is None else _config.parse_device(device)
+        if progress is not None:
+            if not isinstance(progress, bool) and not callable(progress):
+                raise TypeError(f"progress must be None, a bool or a callable, not {progress!r}")
+            self._progress = progress
         if stream is not None:
             self._stream = _streams.given_stream(stream)
         for array in inputs:
             if type(array) is not np.ndarray and self._follow(array):
                 break
-        if self._asked != ANY_DEVICE and self._asked != HOST and not self.on_device:
-            _native.describe_gpu(max(self._asked, 0))  # Raises if there is no such GPU.
+        if device is not None:
+            self._asked = _config.parse_device(device)
+            if self._asked != HOST and not self.on_device:
+                _native.describe_gpu(max(self._asked, 0))  # Raises if there is no such GPU.
 
     def _follow(self, array: Any) -> bool:
         """Makes the array the lead if it is a device array."""
@@ -159,12 +157,10 @@ class Call:
         return self._library.transpose(self.deliver(result.T))
 
     def run(self, function: Callable[..., object], *args: object) -> None:
-        progress = self._progress
-        if progress is None or progress is True:
-            report: object = self._draw
-        else:
-            report = None if progress is False else progress
-        report_end = progress is not None and progress is not False
+        report: object = self._draw
+        report_end = self._progress is not None and self._progress is not False
+        if self._progress is not None and self._progress is not True:
+            report = self._progress if report_end else None
         device = self._choose_device()
         finished = False
         try:

@@ -13,7 +13,9 @@ from gpukern._native import FallbackWarning
 __all__ = ["FallbackWarning", "config"]
 
 # A device is a GPU's number or one of these. The first two are the core's.
-HOST, ANY_DEVICE, CURRENT_GPU = -1, -2, -3
+HOST = -1
+ANY_DEVICE = -2
+CURRENT_GPU = -3
 
 _ISAS = ("portable", "avx2", "avx512")
 _ENGINES = (None, "direct", "bytes", "bits", "gram")
@@ -22,14 +24,12 @@ _MAX_THREADS = 1024
 
 
 def parse_device(device: object, name: str = "device") -> int:
-    expected = f"{name} must be None, 'cpu', 'cuda' or 'cuda:N', not {{!r}}"
-    if device is not None and not isinstance(device, str):
-        raise TypeError(expected.format(device))
-    if device is None or device in _DEVICES:
+    if device is None or (isinstance(device, str) and device in _DEVICES):
         return _DEVICES[device]
-    kind, _, number = device.partition(":")
+    kind, _, number = str(device).partition(":")
     if kind != "cuda" or not number.isdecimal() or len(number) > 4:
-        raise ValueError(expected.format(device))
+        error = ValueError if isinstance(device, str) else TypeError
+        raise error(f"{name} must be None, 'cpu', 'cuda' or 'cuda:N', not {device!r}")
     return int(number)
 
 

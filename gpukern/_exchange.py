@@ -77,7 +77,9 @@ def _locate(pointer: int, shape: Shape, strides: Shape, itemsize: int) -> int:
     return device
 
 
-def from_cuda_array_interface(array: Any, dtype: np.dtype[Any] | None = None, home: Stream | None = None) -> View:
+def from_cuda_array_interface(
+    array: Any, dtype: np.dtype[Any] | None = None, home: Stream | None = None
+) -> View:
     """`dtype` and `home` are for a producer that is known to say less in its interface."""
     interface = array.__cuda_array_interface__
     try:

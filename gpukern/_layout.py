@@ -92,7 +92,7 @@ def index(shape: Shape, strides: Shape, key: Any) -> tuple[int, Shape, Shape]:
 
 
 def _position(key: Any, length: int) -> int:
-    if isinstance(key, bool) or not hasattr(key, "__index__") or getattr(key, "ndim", 0):
+    if isinstance(key, bool) or not hasattr(key, "__index__") or getattr(key, "ndim", 0) > 0:
         raise IndexError("a DeviceArray is indexed by integers, slices, None and ... only")
     position = operator.index(key)
     if not -length <= position < length:
@@ -146,5 +146,3 @@ def host_like(array: Any) -> NDArray[Any]:
         return np.empty(shape, array.dtype, order="F")
     strides = compacted_strides(shape, strides, array.dtype.itemsize)
     return np.ndarray(shape, array.dtype, strides=strides)
-
-

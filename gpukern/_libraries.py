@@ -125,7 +125,8 @@ class _Jax(Library):
 
 
 _TORCH_DTYPES = {f"torch.{dtype.name}": dtype for dtype in _exchange.DL_TYPES}
-GENERIC, _TORCH, _CUPY, _NUMBA, _JAX = Library(), _Torch(), _CuPy(), _Numba(), _Jax()
+GENERIC: Library = Library()
+_TORCH, _CUPY, _NUMBA, _JAX = _Torch(), _CuPy(), _Numba(), _Jax()
 
 
 def _is(array: object, module: str, name: str) -> bool:
@@ -141,7 +142,9 @@ def library_of(array: Any) -> Library | None:
     if _is(array, "cupy", "ndarray"):
         return _CUPY
     if _is(array, "jax", "Array"):
-        return _JAX if any(device.platform in ("gpu", "cuda") for device in array.devices()) else None
+        return (
+            _JAX if any(device.platform in ("gpu", "cuda") for device in array.devices()) else None
+        )
     if hasattr(type(array), "__cuda_ndarray__") and "numba.cuda" in sys.modules:
         return _NUMBA
     if hasattr(array, "__dlpack__"):

@@ -171,7 +171,7 @@ class _Keeper:
     def __init__(self) -> None:
         self._held: dict[Event, object] = {}
         self._inherited: list[object] = []
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._watching = False
 
     def hold(self, device: int, stream: Stream, references: object) -> None:
@@ -191,8 +191,8 @@ class _Keeper:
         """Lets go of what has ended: up to the first that has not, unless `thoroughly`."""
         with self._lock:
             # `ended` outlives the lock, since dropping a reference can run any code.
-            events = list((filter if thoroughly else takewhile)(_has_ended, self._held))
-            ended = [self._held.pop(event) for event in events]
+            events = list((filter if thoroughly else takewhile)(_has_ended, list(self._held)))
+            ended = [self._held.pop(event, None) for event in events]
         ended.clear()
 
     def _watch(self) -> None:
@@ -209,7 +209,7 @@ class _Keeper:
     def forget(self) -> None:
         """In a forked child, where no event can be queried and no device memory freed."""
         self._inherited.append(self._held)
-        self._held, self._lock, self._watching = {}, threading.Lock(), False
+        self._held, self._lock, self._watching = {}, threading.RLock(), False
 
 
 def _has_ended(event: Event) -> bool:

@@ -38,12 +38,12 @@ static void move(line to, line from, int64_t count, int64_t size) {
 }
 
 GK_INLINE void swap_sized(char *items, int64_t count, int64_t size) {
-    for (char *item = items; item < items + count * size; item += size)
-        for (int64_t low = 0, high = size - 1; low < high; low++, high--) {
-            const char byte = item[low];
-            item[low] = item[high];
-            item[high] = byte;
-        }
+    for (char *item = items; item < items + count * size; item += size) {
+        uint64_t words[2] = {0, 0};
+        memcpy(words, item, size);
+        const uint64_t reversed[2] = {__builtin_bswap64(words[1]), __builtin_bswap64(words[0])};
+        memcpy(item, (const char *)reversed + sizeof reversed - size, size);
+    }
 }
 
 static void swap_bytes(char *items, int64_t count, int64_t size) {
@@ -51,7 +51,7 @@ static void swap_bytes(char *items, int64_t count, int64_t size) {
     case 2: swap_sized(items, count, 2); break;
     case 4: swap_sized(items, count, 4); break;
     case 8: swap_sized(items, count, 8); break;
-    default: swap_sized(items, count, size);
+    default: swap_sized(items, count, sizeof(long double));
     }
 }
 
@@ -157,23 +157,46 @@ static void exchange_axes(gk_array *array, int a, int b) {
     array->strides[b] = stride;
 }
 
-// Whether walking along the last axis would waste cache lines, or be over too soon to pay.
-static bool wants_tiles(const gk_transfer *whole) {
-    const gk_array *to = &whole->to, *from = &whole->from;
-    const int last = to->ndim - 1;
-    const bool runs = to->strides[last] == to->itemsize && from->strides[last] == from->itemsize;
-    if (last == 0 || (runs && gk_is_verbatim(whole))) return false;
+// Whether walking along the last axis would use one element of each cache line that it reads.
+static bool is_transpose(const gk_array *from) {
+    const int last = from->ndim - 1;
     for (int axis = 0; axis < last; axis++)
         if (from->strides[axis] && gk_abs(from->strides[axis]) < gk_abs(from->strides[last]))
             return true;
-    return to->shape[last] < SHORT_LINE;
+    return false;
+}
+
+// Whether the lines are too short to walk one by one, and cannot be moved whole either.
+static bool has_short_lines(const gk_transfer *whole) {
+    const gk_array *to = &whole->to, *from = &whole->from;
+    const int last = to->ndim - 1;
+    const bool runs = to->strides[last] == to->itemsize && from->strides[last] == from->itemsize;
+    return last > 0 && to->shape[last] < SHORT_LINE && !(runs && gk_is_verbatim(whole));
+}
+
+// Moves a tile's source into `room`, in its own order. Where it lay, a stride of a power of two
+// would put all its lines in one set of the cache.
+static void compact_source(gk_transfer *tile, char *room) {
+    int axes[GK_MAX_DIMS];
+    gk_order_axes(&tile->from, axes);
+    gk_array compact = tile->from;
+    compact.data = room;
+    for (int64_t i = compact.ndim - 1, stride = compact.itemsize; i >= 0; i--) {
+        compact.strides[axes[i]] = stride;
+        stride *= compact.shape[axes[i]];
+    }
+    const gk_transfer gather = gk_simplify(&compact, &tile->from, &compact);
+    copy_axes(&gather, 0, gather.to.data, gather.from.data);
+    tile->from = compact;
 }
 
 static void copy_simplified(const gk_transfer *whole) {
-    if (!wants_tiles(whole)) {
+    const bool transposes = is_transpose(&whole->from) && whole->from.itemsize <= 8;
+    if (!transposes && !has_short_lines(whole)) {
         copy_axes(whole, 0, whole->to.data, whole->from.data);
         return;
     }
+    _Alignas(64) char room[TILE_ELEMENTS * 8];
     const gk_cut cut = gk_cut_up(&whole->to, &whole->from, TILE_ELEMENTS);
     const int last = whole->to.ndim - 1;
     int inner = last;
@@ -181,6 +204,7 @@ static void copy_simplified(const gk_transfer *whole) {
         if (cut.shape[axis] > cut.shape[inner]) inner = axis;
     for (int64_t index = 0; index < cut.count; index++) {
         gk_transfer tile = gk_piece(whole, &cut, index);
+        if (transposes && inner == last) compact_source(&tile, room);
         exchange_axes(&tile.to, inner, last);
         exchange_axes(&tile.from, inner, last);
         copy_axes(&tile, 0, tile.to.data, tile.from.data);
@@ -206,7 +230,10 @@ static void copy_piece(void *context, int64_t index, int worker) {
 }
 
 gk_status gk_copy_threaded(gk_call *call, const gk_array *to, const gk_array *from) {
-    if (gk_size(to) == 0 || to->itemsize == 0) return GK_OK;
+    if (gk_size(to) * to->itemsize <= TASK_BYTES) {
+        gk_copy_here(to, from);
+        return GK_OK;
+    }
     copy_job job = {.whole = gk_simplify(to, from, to)};
     job.cut = gk_cut_up(&job.whole.to, &job.whole.from, TASK_BYTES / to->itemsize);
     return gk_parallel(call, call->threads, job.cut.count, copy_piece, &job);

@@ -120,7 +120,7 @@ static PyObject *import_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
         return gk_py_raise(gk_fail(GK_INVALID, "__dlpack__ gave no unused DLPack capsule"));
     const char *name = versioned ? VERSIONED : LEGACY;
     void *managed = PyCapsule_GetPointer(capsule, name);
-    PyObject *owner = PyCapsule_New(managed, name, destroy_capsule);
+    PyObject *owner = managed ? PyCapsule_New(managed, name, destroy_capsule) : NULL;
     if (!owner) return NULL;
     PyCapsule_SetName(capsule, versioned ? "used_dltensor_versioned" : "used_dltensor");
 
