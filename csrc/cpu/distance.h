@@ -95,6 +95,11 @@ static inline const gk_cpu_kernels *gk_kernels_of(const gk_call *call) {
     return &gk_portable_kernels;
 }
 
+// Whether gk_read is gk_raw.
+static inline bool gk_is_raw(const gk_metric *metric, const gk_rows *rows) {
+    return !rows->mask && !rows->maps && !metric->has_sentinel && metric->preparation != GK_TRUTH;
+}
+
 // Whether to read one feature of many rows at a time, rather than many features of one row.
 static inline bool gk_reads_down(const gk_rows *rows, int64_t features) {
     if (gk_min(rows->count, features) < 8) return rows->count > features;

@@ -4,11 +4,11 @@
 #define VECTOR 64
 #include "cpu/simd/vectors.h"
 
-GK_INLINE floats multiply_add_floats(floats x, floats y, floats z) {
+GK_INLINE floats fma_floats(floats x, floats y, floats z) {
     return _mm512_fmadd_ps(x, y, z);
 }
 
-GK_INLINE doubles multiply_add_doubles(doubles x, doubles y, doubles z) {
+GK_INLINE doubles fma_doubles(doubles x, doubles y, doubles z) {
     return _mm512_fmadd_pd(x, y, z);
 }
 

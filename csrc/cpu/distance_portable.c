@@ -2,11 +2,11 @@
 #define VECTOR 16
 #include "cpu/simd/vectors.h"
 
-GK_INLINE floats multiply_add_floats(floats x, floats y, floats z) {
+GK_INLINE floats fma_floats(floats x, floats y, floats z) {
     return x * y + z;
 }
 
-GK_INLINE doubles multiply_add_doubles(doubles x, doubles y, doubles z) {
+GK_INLINE doubles fma_doubles(doubles x, doubles y, doubles z) {
     return x * y + z;
 }
 

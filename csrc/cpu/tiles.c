@@ -11,6 +11,12 @@ typedef struct {
     char *packed;
 } side;
 
+// One run of some rows.
+typedef struct {
+    const char *data;
+    int64_t stride; // From a panel to the next.
+} panels;
+
 // One slice of one tile, followed by its sums.
 typedef struct {
     int64_t tile, first;
@@ -89,28 +95,42 @@ static bool find_tile(const job *work, int64_t index, double *sums, gk_tile *til
     return column + tile->columns > row + work->block->sink.skip;
 }
 
+// The run from feature `first`, packed into `scratch` unless it is to be had already.
+static panels fetch(const job *work, const side *from, int64_t row, int64_t count, int64_t first,
+                    char *scratch) {
+    const gk_layout *layout = &work->tiling.layout;
+    const gk_rows *rows = from->rows;
+    if (layout->panel == 1 && rows->type == GK_F64 && rows->feature_stride == 8 &&
+        gk_is_raw(&work->block->metric, rows))
+        return (panels){gk_subrows(*rows, row, count, first).data, rows->row_stride};
+    const int64_t features = gk_min(work->tiling.run, work->block->features - first);
+    const int64_t stride = layout->panel * gk_packed_bytes(layout, features);
+    if (from->packed) return (panels){packed_at(work, from, row, first), stride};
+    pack_run(work, from, row, count, first, scratch);
+    return (panels){scratch, stride};
+}
+
 // Adds the run from feature `first` to the tile's sums, given its two sides' panels.
-static void add_run(const job *work, const gk_tile *tile, int64_t first, const char *a,
-                    const char *b) {
+static void add_run(const job *work, const gk_tile *tile, int64_t first, panels a, panels b) {
     const gk_block *block = work->block;
     const gk_tiling *tiling = &work->tiling;
     const gk_layout *layout = &tiling->layout;
     const int64_t words =
         gk_ceil_div(gk_min(tiling->run, block->features - first), layout->granule);
     const int64_t plane_bytes = words * layout->word * layout->panel;
-    gk_run run = {.panel_bytes = plane_bytes * layout->planes,
+    gk_run run = {.panel_bytes = a.stride,
                   .count = block->metric.sums,
                   .area = tile->area,
                   .pitch = tile->pitch,
                   .weights = block->weights ? block->weights + first : gk_ones,
                   .p = block->metric.p};
-    for (int64_t j = 0; j < tile->columns; j += layout->panel, b += run.panel_bytes) {
+    for (int64_t j = 0; j < tile->columns; j += layout->panel, b.data += b.stride) {
         const int64_t end = tile->column + gk_min(j + layout->panel, tile->columns);
         run.rows = gk_min(tile->rows, end - block->sink.skip - tile->row);
         int64_t offset = 0;
         for (const gk_pass *pass = tiling->pass; pass < tiling->pass + tiling->passes; pass++) {
-            run.a = a + offset;
-            run.b = b + offset;
+            run.a = a.data + offset;
+            run.b = b.data + offset;
             run.words = pass->planes * words;
             run.sums = tile->sums + pass->sum * tile->area + j;
             run.factor = pass->factor;
@@ -133,17 +153,9 @@ static void sum_slice(const job *work, const gk_tile *tile, int64_t start) {
         memset(tile->sums + which * tile->area, 0, used * sizeof(double));
 
     for (int64_t first = start; first < end; first += tiling->run) {
-        char *a = after_b, *b = scratch;
-        if (work->b.packed)
-            b = packed_at(work, &work->b, tile->column, first);
-        else
-            pack_run(work, &work->b, tile->column, tile->columns, first, b);
-        if (diagonal)
-            a = b;
-        else if (work->a.packed)
-            a = packed_at(work, &work->a, tile->row, first);
-        else
-            pack_run(work, &work->a, tile->row, tile->rows, first, a);
+        const panels b = fetch(work, &work->b, tile->column, tile->columns, first, scratch);
+        const panels a =
+            diagonal ? b : fetch(work, &work->a, tile->row, tile->rows, first, after_b);
         add_run(work, tile, first, a, b);
     }
 }

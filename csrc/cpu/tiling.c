@@ -113,8 +113,9 @@ static double consider_thin(const gk_call *call, const gk_block *block, double t
     const double pairs = (double)(a * b) / (block->nested && a == b ? 2 : 1);
     const double thin = pairs * (thin_seconds + 4 * PAIR_SECONDS / (double)block->features) +
                         (double)(a + b) * PACK_SECONDS / 2;
+    const double pack_seconds = PACK_SECONDS / (tiling->layout.item == 1 ? 3 : 1);
     const double tiled = (double)(gk_round_up(a, GK_STRIP) * gk_round_up(b, panel)) * term_seconds +
-                         (double)(gk_round_up(a, panel) + gk_round_up(b, panel)) * PACK_SECONDS / 2;
+                         (double)(gk_round_up(a, panel) + gk_round_up(b, panel)) * pack_seconds;
     if (tiled < thin) return term_seconds;
 
     tiling->layout = (gk_layout){.item = 8, .word = 8, .granule = 1, .panel = 1, .planes = 1};

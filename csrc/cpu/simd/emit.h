@@ -19,7 +19,7 @@ GK_INLINE void emit_plainly(gk_finish_kind finish, const gk_metric *given, const
 
 GK_INLINE void emit_row(const gk_metric *metric, const gk_sink *sink, int64_t i, int64_t first,
                         const double *sums, int64_t area, int64_t count) {
-    if (!sink->sums && !sink->counts && !metric->skips) {
+    if (count > 2 && !sink->sums && !sink->counts && !metric->skips) {
         const int64_t at = gk_row_start(sink, i) + first;
         switch (metric->finish) {
         case GK_SUM: emit_plainly(GK_SUM, metric, sink, at, sums, count); return;

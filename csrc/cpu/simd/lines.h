@@ -18,9 +18,11 @@ GK_INLINE int64_t stride_of(const line *at) {
     return at->down ? at->rows->row_stride : at->rows->feature_stride;
 }
 
-// Whether gk_read is gk_raw.
-GK_INLINE bool is_raw(const gk_metric *metric, const gk_rows *rows) {
-    return !rows->mask && !rows->maps && !metric->has_sentinel && metric->preparation != GK_TRUTH;
+// Lines are too short for the processor to foresee them.
+GK_INLINE void prefetch(line at) {
+    const int64_t stride = stride_of(&at);
+    for (int64_t offset = 0; stride <= 8 && offset < at.count * stride; offset += 64)
+        __builtin_prefetch(start_of(&at) + offset);
 }
 
 GK_INLINE void widen(gk_type type, int64_t size, const line *at, double *restrict to) {
@@ -61,7 +63,7 @@ GK_INLINE void prepare(gk_metric metric, gk_rows rows, bool down, int64_t count,
 
 static const double *read_doubles(const gk_metric *metric, const line *at, double *buffer) {
     const double *raw = read_raw(at, buffer);
-    if (is_raw(metric, at->rows)) return raw;
+    if (gk_is_raw(metric, at->rows)) return raw;
     const gk_rows rows = gk_subrows(*at->rows, at->row, 0, at->feature);
     const bool truth = metric->preparation == GK_TRUTH;
     const gk_metric sentinel = {.has_sentinel = true, .sentinel = metric->sentinel};
@@ -82,7 +84,7 @@ static const double *read_doubles(const gk_metric *metric, const line *at, doubl
 }
 
 static const float *read_floats(const gk_metric *metric, const line *at, float *buffer) {
-    if (at->rows->type == GK_F32 && stride_of(at) == 4 && is_raw(metric, at->rows))
+    if (at->rows->type == GK_F32 && stride_of(at) == 4 && gk_is_raw(metric, at->rows))
         return (const float *)start_of(at);
     double wide[GK_LINE];
     const double *values = read_doubles(metric, at, wide);

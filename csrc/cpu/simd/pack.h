@@ -12,17 +12,31 @@ typedef struct {
     char *panels;
 } packing;
 
+enum { LINES_AHEAD = 8 };
+
+// A whole row; empty beyond the last.
+GK_INLINE line row_line(const packing *job, int64_t row) {
+    return (line){job->rows, row, 0, row < job->rows->count ? job->features : 0, false};
+}
+
+GK_INLINE line feature_line(const packing *job, int64_t feature) {
+    return (line){job->rows, 0, feature, feature < job->features ? job->rows->count : 0, true};
+}
+
 // A line as values of `item` bytes, padded to `padded` of them.
-GK_INLINE const char *read_items(const gk_block *block, const line *at, int64_t item,
+GK_INLINE const char *read_items(const packing *job, bool down, int64_t index, int64_t item,
                                  int64_t padded, void *buffer) {
+    const gk_block *block = job->block;
+    const line at = down ? feature_line(job, index) : row_line(job, index);
+    prefetch(down ? feature_line(job, index + LINES_AHEAD) : row_line(job, index + LINES_AHEAD));
     const void *values = buffer;
-    if (at->count > 0 && item == 8) values = read_doubles(&block->metric, at, buffer);
-    if (at->count > 0 && item == 4) values = read_floats(&block->metric, at, buffer);
-    if (at->count > 0 && item == 1) read_codes(&block->metric, at, block->lowest, buffer);
-    if (at->count == padded) return values;
-    if (values != buffer) memcpy(buffer, values, at->count * item);
-    memset((char *)buffer + at->count * item, item == 1 ? GK_NO_CODE : 0,
-           (padded - at->count) * item);
+    if (at.count > 0 && item == 8) values = read_doubles(&block->metric, &at, buffer);
+    if (at.count > 0 && item == 4) values = read_floats(&block->metric, &at, buffer);
+    if (at.count > 0 && item == 1) read_codes(&block->metric, &at, block->lowest, buffer);
+    if (at.count == padded) return values;
+    if (values != buffer) memcpy(buffer, values, at.count * item);
+    memset((char *)buffer + at.count * item, item == 1 ? GK_NO_CODE : 0,
+           (padded - at.count) * item);
     return buffer;
 }
 
@@ -51,10 +65,8 @@ GK_INLINE void pack_along(const packing *job, int64_t item, int64_t word) {
     _Alignas(VECTOR) double buffers[4][GK_RUN_BYTES / 8];
     for (int64_t row = 0; row < gk_round_up(count, panel); row += side) {
         const char *lines[4];
-        for (int64_t r = 0; r < side; r++) {
-            const line at = {job->rows, row + r, 0, row + r < count ? job->features : 0, false};
-            lines[r] = read_items(job->block, &at, item, words * word / item, buffers[r]);
-        }
+        for (int64_t r = 0; r < side; r++)
+            lines[r] = read_items(job, false, row + r, item, words * word / item, buffers[r]);
         char *to = job->panels + (row / panel * words * panel + row % panel) * word;
         int64_t k = 0;
         for (; k + side <= words; k += side)
@@ -80,14 +92,11 @@ GK_INLINE void pack_down(const packing *job, int64_t item, int64_t word) {
     for (int64_t k = 0; k < words; k++) {
         const char *from = (const char *)buffer;
         if (item == 1) {
-            for (int64_t g = 0, feature = k * granule; g < granule; g++, feature++) {
-                const line at = {job->rows, 0, feature, feature < job->features ? count : 0, true};
-                read_items(job->block, &at, 1, padded, codes[g]);
-            }
+            for (int64_t g = 0; g < granule; g++)
+                read_items(job, true, k * granule + g, 1, padded, codes[g]);
             interleave(granule, padded, codes, (uint8_t *)buffer);
         } else {
-            from =
-                read_items(job->block, &(line){job->rows, 0, k, count, true}, item, padded, buffer);
+            from = read_items(job, true, k, item, padded, buffer);
         }
         for (int64_t row = 0; row < padded; row += panel) {
             char *to = job->panels + (row * words + k * panel) * word;
@@ -149,8 +158,7 @@ static void pack_bits(const packing *job, int64_t planes, const uint16_t *sets) 
 static void pack_thin(const packing *job) {
     for (int64_t row = 0; row < job->rows->count; row++) {
         double *to = (double *)job->panels + row * job->features;
-        const line at = {job->rows, row, 0, job->features, false};
-        const double *values = read_doubles(&job->block->metric, &at, to);
+        const void *values = read_items(job, false, row, 8, job->features, to);
         if (values != to) memcpy(to, values, job->features * sizeof *to);
     }
 }

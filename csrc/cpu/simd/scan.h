@@ -38,49 +38,51 @@ GK_INLINE void inspect_bytes(const line *at, byte_reading reading, gk_profile *p
     if (high > profile->highest) profile->highest = high;
 }
 
-enum { PROFILE_LANES = 2 * DOUBLES };
+enum { PROFILE_LANES = 4 * DOUBLES };
 
 typedef struct {
     double lowest[PROFILE_LANES], highest[PROFILE_LANES];
-    uint64_t broken[PROFILE_LANES];
-} lane_profile;
+} lane_ranges;
 
-GK_INLINE void inspect_value(lane_profile *seen, int64_t lane, double value) {
-    // Adding 2^52 rounds a fraction away. Infinity and NaN leave a NaN.
-    const double size = fabs(value), rounded = size < 0x1p52 ? size + 0x1p52 - 0x1p52 : size;
-    seen->broken[lane] |= (rounded - size != 0) & !gk_is_absent(value);
+// Returns zero for a value that is whole or missing.
+GK_INLINE int64_t inspect_value(lane_ranges *seen, int64_t lane, double value) {
     seen->lowest[lane] = value < seen->lowest[lane] ? value : seen->lowest[lane];
     seen->highest[lane] = value > seen->highest[lane] ? value : seen->highest[lane];
+    // Adding 2^52 rounds a fraction away. Infinity and NaN leave a NaN.
+    const double size = fabs(value), lift = size < 0x1p52 ? 0x1p52 : 0;
+    return (size + lift - lift - size != 0) & !gk_is_absent(value) ? -1 : 0;
 }
 
-GK_INLINE void inspect_doubles(const double *values, int64_t count, gk_profile *profile) {
-    lane_profile seen = {0};
-    for (int lane = 0; lane < PROFILE_LANES; lane++)
-        seen.lowest[lane] = INFINITY, seen.highest[lane] = -INFINITY;
-    int64_t i = 0;
+GK_INLINE bool are_whole(const double *restrict values, int64_t count, lane_ranges *restrict seen) {
+    int64_t i = 0, broken[PROFILE_LANES] = {0};
     for (; i + PROFILE_LANES <= count; i += PROFILE_LANES) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
         for (int lane = 0; lane < PROFILE_LANES; lane++)
-            inspect_value(&seen, lane, values[i + lane]);
+            broken[lane] |= inspect_value(seen, lane, values[i + lane]);
     }
-    for (; i < count; i++) inspect_value(&seen, 0, values[i]);
-    for (int lane = 0; lane < PROFILE_LANES; lane++) {
-        profile->whole &= !seen.broken[lane];
-        if (seen.lowest[lane] < profile->lowest) profile->lowest = seen.lowest[lane];
-        if (seen.highest[lane] > profile->highest) profile->highest = seen.highest[lane];
-    }
+    int64_t any = 0;
+    for (int lane = 0; lane < count - i; lane++) any |= inspect_value(seen, lane, values[i + lane]);
+    for (int lane = 0; lane < PROFILE_LANES; lane++) any |= broken[lane];
+    return !any;
 }
 
 static void inspect(const gk_metric *metric, const gk_rows *rows, int64_t features,
                     gk_profile *profile) {
     double buffer[GK_LINE];
+    lane_ranges seen;
+    for (int lane = 0; lane < PROFILE_LANES; lane++)
+        seen.lowest[lane] = INFINITY, seen.highest[lane] = -INFINITY;
     line at = first_line(rows, features);
     const byte_reading reading = byte_reading_of(metric, &at);
     for (; at.count > 0 && profile->whole; at = next_line(at, features)) {
         if (reading.applies)
             inspect_bytes(&at, reading, profile);
         else
-            inspect_doubles(read_doubles(metric, &at, buffer), at.count, profile);
+            profile->whole = are_whole(read_doubles(metric, &at, buffer), at.count, &seen);
+    }
+    for (int lane = 0; lane < PROFILE_LANES; lane++) {
+        if (seen.lowest[lane] < profile->lowest) profile->lowest = seen.lowest[lane];
+        if (seen.highest[lane] > profile->highest) profile->highest = seen.highest[lane];
     }
 }
 

@@ -15,6 +15,10 @@ typedef struct {
     double of[GK_MAX_SUMS][DOUBLES];
 } lane_sums;
 
+GK_INLINE int kept_by(step_form step) {
+    return step.sums + (step.kind == GK_SPLIT_SQUARE);
+}
+
 GK_INLINE void take_step(step_form step, double *s, double x, double y, double w, double p) {
     if (step.skips)
         gk_step_if_shared(step.kind, s, x, y, w, p);
@@ -22,17 +26,23 @@ GK_INLINE void take_step(step_form step, double *s, double x, double y, double w
         gk_step(step.kind, s, x, y, w, p);
 }
 
+// Clearing a whole lane_sums would keep it in memory.
+GK_INLINE void clear_lanes(step_form step, lane_sums *sums) {
+#pragma GCC unroll 4
+    for (int which = 0; which < kept_by(step); which++) store(sums->of[which], (longs){0});
+}
+
 // `x` and `w` advance by `stride` from lane to lane: 0 or 1.
 GK_INLINE void step_lanes(step_form step, lane_sums *sums, const double *x, const double *y,
                           const double *w, int64_t stride, double p) {
 #pragma GCC unroll 1 // Unrolled first, it would not be vectorised.
     for (int lane = 0; lane < DOUBLES; lane++) {
-        double s[] = {sums->of[0][lane], sums->of[1][lane], sums->of[2][lane], sums->of[3][lane]};
+        double s[GK_MAX_SUMS] = {0};
+#pragma GCC unroll 4
+        for (int which = 0; which < kept_by(step); which++) s[which] = sums->of[which][lane];
         take_step(step, s, x[lane * stride], y[lane], w[lane * stride], p);
-        sums->of[0][lane] = s[0];
-        if (step.sums > 1 || step.kind == GK_SPLIT_SQUARE) sums->of[1][lane] = s[1];
-        if (step.sums > 2) sums->of[2][lane] = s[2];
-        if (step.sums > 3) sums->of[3][lane] = s[3];
+#pragma GCC unroll 4
+        for (int which = 0; which < kept_by(step); which++) sums->of[which][lane] = s[which];
     }
 }
 
@@ -45,13 +55,13 @@ GK_INLINE void join_lanes(step_form step, int which, double *restrict to,
 
 GK_INLINE void run_general(step_form step, const gk_run *given) {
     const gk_run run = *given;
-    const int64_t panel = 2 * (int64_t)DOUBLES, height = GK_STRIP / step.sums;
+    const int64_t panel = 2 * (int64_t)DOUBLES, height = GK_STRIP / kept_by(step);
     const double *b = (const double *)run.b;
     for (int64_t i = 0; i < run.rows; i += height) {
         const double *a = (const double *)(run.a + i / panel * run.panel_bytes) + i % panel;
         lane_sums sums[2 * GK_STRIP];
 #pragma GCC unroll 8
-        for (int v = 0; v < 2 * height; v++) sums[v] = (lane_sums){0};
+        for (int v = 0; v < 2 * height; v++) clear_lanes(step, sums + v);
         for (int64_t k = 0; k < run.words; k++) {
 #pragma GCC unroll 8
             for (int64_t v = 0; v < 2 * height; v++)
@@ -75,7 +85,9 @@ GK_INLINE void run_thin(step_form step, const gk_run *given) {
     const double *b = (const double *)run.b;
     for (int64_t i = 0; i < run.rows; i++) {
         const double *a = (const double *)(run.a + i * run.panel_bytes);
-        lane_sums even = {0}, odd = {0};
+        lane_sums even, odd;
+        clear_lanes(step, &even);
+        clear_lanes(step, &odd);
         int64_t k = 0;
         while (k + DOUBLES + DOUBLES <= run.words) {
             step_lanes(step, &even, a + k, b + k, run.weights + k, 1, run.p);
@@ -84,6 +96,7 @@ GK_INLINE void run_thin(step_form step, const gk_run *given) {
             k += DOUBLES;
         }
         double s[GK_MAX_SUMS] = {0};
+#pragma GCC unroll 1
         for (; k < run.words; k++) take_step(step, s, a[k], b[k], run.weights[k], run.p);
 #pragma GCC unroll 4
         for (int which = 0; which < step.sums; which++) {

@@ -14,8 +14,8 @@ typedef uint64_t longs __attribute__((vector_size(VECTOR)));
 enum { DOUBLES = VECTOR / 8 };
 
 // x y + z, rounded once or twice.
-GK_INLINE floats multiply_add_floats(floats x, floats y, floats z);
-GK_INLINE doubles multiply_add_doubles(doubles x, doubles y, doubles z);
+GK_INLINE floats fma_floats(floats x, floats y, floats z);
+GK_INLINE doubles fma_doubles(doubles x, doubles y, doubles z);
 
 // For each lane of the result, over the narrower lanes that it covers:
 GK_INLINE longs sum_gaps(bytes x, bytes y);         // the sum of |x - y|;
