@@ -31,6 +31,6 @@ GK_INLINE bytes look_up(const uint8_t *table, bytes index) {
 }
 
 #define KERNELS gk_avx2_kernels
-#define RATES 7e9, 28e9, 14e9, 140e9, 60e9, 280e9
+#define RATES 8e9, 26e9, 14e9, 115e9, 55e9, 310e9
 #include "cpu/simd/nibbles.h"
 #include "cpu/simd/table.h"

@@ -31,6 +31,6 @@ GK_INLINE bytes look_up(const uint8_t *table, bytes index) {
 }
 
 #define KERNELS gk_avx512_kernels
-#define RATES 10e9, 36e9, 18e9, 170e9, 70e9, 340e9
+#define RATES 10e9, 34e9, 18e9, 150e9, 70e9, 400e9 // Scaled from AVX2's.
 #include "cpu/simd/nibbles.h"
 #include "cpu/simd/table.h"

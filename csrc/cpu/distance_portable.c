@@ -44,10 +44,12 @@ GK_INLINE longs count_bits(longs x) {
 
 GK_INLINE bytes look_up(const uint8_t *table, bytes index) {
     bytes found = {0};
-    for (int lane = 0; lane < VECTOR; lane++) found[lane] = table[index[lane] & 15];
-    return found & (bytes)(index < 128);
+#pragma GCC unroll 16
+    for (uint8_t entry = 0; entry < 16; entry++)
+        if (table[entry]) found |= (bytes)(index == entry) & table[entry];
+    return found;
 }
 
 #define KERNELS gk_portable_kernels
-#define RATES 3e9, 11e9, 5.5e9, 12e9, 12e9, 25e9
+#define RATES 3.5e9, 9.5e9, 4.8e9, 9.5e9, 11e9, 28e9
 #include "cpu/simd/table.h"
