@@ -153,6 +153,7 @@ static gk_status select_nearest(gk_call *call, const gk_sink *block, const gk_ne
         const int threads = gk_threads_for(call, (double)(block->rows * effort) * RESULT_SECONDS);
         GK_TRY(
             gk_parallel(call, threads, gk_ceil_div(block->rows, work.batch), select_task, &work));
+        GK_TRY(gk_poll(call));
     } while (work.end < block->columns);
     return GK_OK;
 }

@@ -29,8 +29,7 @@ GK_INLINE ints sum_squares(shorts x) {
 
 GK_INLINE ints sum_small_squares(bytes difference) {
     const shorts odd = (shorts)difference >> 8, even = (shorts)((longs)difference << 8) >> 8;
-    const ints squares = (ints)(odd * odd + even * even);
-    return (squares & 0xffff) + (squares >> 16);
+    return sum_squares(odd) + sum_squares(even);
 }
 
 GK_INLINE longs count_bits(longs x) {
@@ -51,5 +50,5 @@ GK_INLINE bytes look_up(const uint8_t *table, bytes index) {
 }
 
 #define KERNELS gk_portable_kernels
-#define RATES 3.5e9, 9.5e9, 4.8e9, 9.5e9, 11e9, 28e9
+#define RATES 3.5e9, 9.5e9, 4.8e9, 9.5e9, 10e9, 50e9
 #include "cpu/simd/table.h"

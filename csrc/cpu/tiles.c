@@ -29,7 +29,8 @@ typedef struct {
     side a, b;
     int64_t batch; // Tiles in a task, when each is one slice.
     char *parts;   // Otherwise, one for each task of a wave.
-    int64_t part_bytes;
+    int64_t part_bytes, part_count;
+    gk_wide *totals; // Of the tile whose slices are being joined.
 } job;
 
 static void pack_run(const job *work, const side *from, int64_t row, int64_t count, int64_t first,
@@ -194,16 +195,18 @@ static void slice_task(void *context, int64_t index, int worker) {
     sum_slice(work, &tile, slice->first);
 }
 
-// Takes a tile's slices in order, gathering them in `total`, and emits the tile after the last.
-static void join_slice(const job *work, part *slice, gk_wide *total) {
+// Adds a strip of a slice to the totals, and emits it if the slice is its tile's last.
+static void join_strip(const job *work, part *slice, int64_t row) {
     const gk_metric *metric = &work->block->metric;
-    gk_tile tile;
-    find_tile(work, slice->tile, slice->sums, &tile);
-    const int64_t used = tile.rows * tile.pitch;
+    gk_tile strip;
+    find_tile(work, slice->tile, slice->sums + row * work->tiling.columns, &strip);
+    strip.row += row;
+    strip.rows = gk_min(GK_STRIP, strip.rows - row);
+    const int64_t used = strip.rows * strip.pitch;
     const bool last = slice->first + work->tiling.slice >= work->block->features;
     for (int which = 0; which < metric->sums; which++) {
-        gk_wide *to = total + which * tile.area;
-        double *sums = slice->sums + which * tile.area;
+        gk_wide *to = work->totals + which * strip.area + row * strip.pitch;
+        double *sums = strip.sums + which * strip.area;
         if (slice->first == 0)
             for (int64_t i = 0; i < used; i++) to[i] = (gk_wide){sums[i], 0};
         else if (metric->step == GK_MAX && which == 0)
@@ -213,13 +216,21 @@ static void join_slice(const job *work, part *slice, gk_wide *total) {
         if (last)
             for (int64_t i = 0; i < used; i++) sums[i] = gk_wide_value(to[i]);
     }
-    if (last) work->tiling.kernels->emit(metric, &work->block->sink, &tile);
+    if (last) work->tiling.kernels->emit(metric, &work->block->sink, &strip);
 }
 
-// Threads sum waves of up to `wave` slices, and the caller joins each wave's.
+static void join_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    const job *work = context;
+    for (int64_t at = 0; at < work->part_count; at++)
+        join_strip(work, part_at(work, at), index * GK_STRIP);
+}
+
+// Sums up to `wave` slices at a time, and then joins them in order.
 static gk_status run_slices(gk_call *call, job *work, int threads, int64_t wave) {
     const int64_t tiles = work->tiling.down * work->tiling.across;
-    gk_wide *total = (gk_wide *)part_at(work, wave);
+    const int64_t strips = gk_ceil_div(work->tiling.rows, GK_STRIP);
+    work->totals = (gk_wide *)part_at(work, wave);
     int64_t index = 0, first = 0;
     while (index < tiles) {
         int64_t count = 0;
@@ -233,7 +244,8 @@ static gk_status run_slices(gk_call *call, job *work, int threads, int64_t wave)
             }
         }
         GK_TRY(gk_parallel(call, threads, count, slice_task, work));
-        for (int64_t at = 0; at < count; at++) join_slice(work, part_at(work, at), total);
+        work->part_count = count;
+        GK_TRY(gk_parallel(call, threads, strips, join_task, work));
         GK_TRY(gk_poll(call));
     }
     return GK_OK;
@@ -254,16 +266,20 @@ static gk_status run_job(gk_call *call, job *work) {
         const int64_t sums = tiling->rows * tiling->columns * block->metric.sums;
         work->part_bytes = gk_round_up((int64_t)sizeof(part) + sums * 8, 64);
         // The totals take the room of two parts.
-        wave = gk_max(1, gk_min(16 * (int64_t)threads, allowance / work->part_bytes - 2));
+        wave = gk_min(16 * (int64_t)threads, allowance / work->part_bytes - 2);
+    }
+    if (wave > 0) {
         allowance -= (wave + 2) * work->part_bytes;
         GK_TRY(gk_allocate(call, (wave + 2) * work->part_bytes, &work->parts));
+    } else { // The allowance grows with the features, so if it has no room for parts they are few.
+        work->tiling.slice = block->features;
     }
     if (tiling->down > 1 && !thin) GK_TRY(pack_ahead(call, work, &work->b, &allowance));
     if (tiling->alike && work->b.packed)
         work->a = work->b;
     else if (tiling->across > 1 && !thin)
         GK_TRY(pack_ahead(call, work, &work->a, &allowance));
-    return wave ? run_slices(call, work, threads, wave) : run_whole_tiles(call, work, threads);
+    return wave > 0 ? run_slices(call, work, threads, wave) : run_whole_tiles(call, work, threads);
 }
 
 gk_status gk_cpu_run(gk_call *call, const gk_block *block) {

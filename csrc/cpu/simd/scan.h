@@ -103,32 +103,40 @@ static bool equal(const gk_rows *a, const gk_rows *b, int64_t features) {
 // So many lanes that none adds more than 32 terms of a line, whatever the instruction set.
 enum { MOMENT_LANES = GK_LINE / 32 };
 
-GK_INLINE void measure_value(double (*sums)[MOMENT_LANES], int64_t lane, double x, double centre,
-                             double w) {
+GK_INLINE gk_moments add_moment(gk_moments sum, double x, double centre, double w) {
     const double y = x - centre;
-    sums[0][lane] += w * y;
-    sums[1][lane] += w * y * y;
-    sums[2][lane] += x < 0 ? 1 : 0;
+    return (gk_moments){sum.first + w * y, sum.second + w * y * y, sum.negatives + (x < 0 ? 1 : 0)};
+}
+
+GK_INLINE double sum_lanes(const double *s) {
+    double quarter[4];
+    for (int i = 0; i < 4; i++) quarter[i] = (s[i] + s[i + 4]) + (s[i + 8] + s[i + 12]);
+    return (quarter[0] + quarter[2]) + (quarter[1] + quarter[3]);
 }
 
 GK_INLINE gk_moments measure_line(const double *x, int64_t count, double centre, const double *w) {
-    double sums[3][MOMENT_LANES] = {0};
+    _Static_assert(MOMENT_LANES == 16, "as sum_lanes expects");
+    gk_moments total = {0};
     int64_t k = 0;
-    for (; k + MOMENT_LANES <= count; k += MOMENT_LANES) {
+    if (count >= MOMENT_LANES) {
+        double first[MOMENT_LANES], second[MOMENT_LANES], negatives[MOMENT_LANES];
+        for (int lane = 0; lane < MOMENT_LANES; lane += DOUBLES) {
+            store(first + lane, (longs){0});
+            store(second + lane, (longs){0});
+            store(negatives + lane, (longs){0});
+        }
+        for (; k + MOMENT_LANES <= count; k += MOMENT_LANES) {
 #pragma GCC unroll 4
-        for (int lane = 0; lane < MOMENT_LANES; lane++)
-            measure_value(sums, lane, x[k + lane], centre, w[k + lane]);
+            for (int lane = 0; lane < MOMENT_LANES; lane++) {
+                const gk_moments before = {first[lane], second[lane], negatives[lane]};
+                const gk_moments sum = add_moment(before, x[k + lane], centre, w[k + lane]);
+                first[lane] = sum.first, second[lane] = sum.second, negatives[lane] = sum.negatives;
+            }
+        }
+        total = (gk_moments){sum_lanes(first), sum_lanes(second), sum_lanes(negatives)};
     }
-    double total[3][MOMENT_LANES];
-    for (int which = 0; which < 3; which++) {
-        const double *s = sums[which];
-        double sum = 0;
-        for (int lane = 0; k > 0 && lane < MOMENT_LANES; lane += 4)
-            sum += (s[lane] + s[lane + 1]) + (s[lane + 2] + s[lane + 3]);
-        total[which][0] = sum;
-    }
-    for (; k < count; k++) measure_value(total, 0, x[k], centre, w[k]);
-    return (gk_moments){total[0][0], total[1][0], total[2][0]};
+    for (; k < count; k++) total = add_moment(total, x[k], centre, w[k]);
+    return total;
 }
 
 // For at most GK_BAND rows. Taking them in turn for each line serves either layout.
