@@ -111,6 +111,8 @@ def _fill_upper_triangle(stream: Any, metric: str, x: Any, out: Any) -> None:
     n = x.shape[1]
     if out.ndim != 2 or min(out.shape) < n:
         raise ValueError(f"out must be at least {n} x {n}, not of shape {out.shape}")
+    if n < 2:
+        return
     steps = call.empty((2 * n,), np.bool_)
     call.run(_native.copy, steps, np.arange(2 * n) >= n)
     square = call.empty((n, n), np.float32 if out.dtype == np.float32 else np.float64)
