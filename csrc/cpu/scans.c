@@ -99,7 +99,7 @@ enum { GROUP_ROWS = 64, SEGMENT = 1 << 14, WAVE_MOMENTS = 32 * GROUP_ROWS };
 typedef struct {
     const gk_cpu_kernels *kernels;
     gk_rows rows;
-    int64_t features, segments;
+    int64_t features, segments, group;
     const double *weights;
     gk_moments *moments; // [segments][rows]
 } measuring;
@@ -107,10 +107,10 @@ typedef struct {
 static void measure_task(void *context, int64_t index, int worker) {
     (void)worker;
     const measuring *work = context;
-    const int64_t row = index / work->segments * GROUP_ROWS, segment = index % work->segments;
+    const int64_t row = index / work->segments * work->group, segment = index % work->segments;
     const int64_t first = segment * SEGMENT;
     const gk_rows rows =
-        gk_subrows(work->rows, row, gk_min(GROUP_ROWS, work->rows.count - row), first);
+        gk_subrows(work->rows, row, gk_min(work->group, work->rows.count - row), first);
     work->kernels->measure(&rows, gk_min(SEGMENT, work->features - first),
                            work->weights ? work->weights + first : NULL,
                            work->moments + segment * work->rows.count + row);
@@ -119,10 +119,11 @@ static void measure_task(void *context, int64_t index, int worker) {
 static gk_status measure_segments(gk_call *call, gk_rows rows, int64_t features,
                                   const double *weights, gk_moments *moments) {
     const int64_t segments = gk_max(1, gk_ceil_div(features, SEGMENT));
-    measuring work = {gk_kernels_of(call), rows, features, segments, weights, moments};
+    const int64_t group = features < GK_LINE ? GK_BAND : GROUP_ROWS;
+    measuring work = {gk_kernels_of(call), rows, features, segments, group, weights, moments};
     const double seconds = (double)(rows.count * (features + 32)) * VALUE_SECONDS;
     return gk_parallel(call, gk_threads_for(call, seconds),
-                       gk_ceil_div(rows.count, GROUP_ROWS) * segments, measure_task, &work);
+                       gk_ceil_div(rows.count, group) * segments, measure_task, &work);
 }
 
 // For one group of rows, a wave of segments at a time.

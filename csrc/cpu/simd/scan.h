@@ -139,15 +139,33 @@ GK_INLINE gk_moments measure_line(const double *x, int64_t count, double centre,
     return total;
 }
 
+// Rows too short to fill the lanes go down instead, adding in the same order.
+GK_INLINE void measure_short(const gk_rows *rows, int64_t features, const double *weights,
+                             gk_moments *moments) {
+    double buffer[GK_BAND];
+    memset(moments, 0, rows->count * sizeof *moments);
+    for (int64_t k = 0; k < features; k++) {
+        const double *x = read_raw(&(line){rows, 0, k, rows->count, true}, buffer);
+        for (int64_t row = 0; row < rows->count; row++)
+            moments[row] = add_moment(moments[row], x[row], rows->maps ? rows->maps[row].shift : 0,
+                                      weights ? weights[k] : 1);
+    }
+}
+
 // For at most GK_BAND rows. Taking them in turn for each line serves either layout.
 static void measure(const gk_rows *rows, int64_t features, const double *weights,
                     gk_moments *moments) {
+    if (features < MOMENT_LANES) {
+        measure_short(rows, features, weights, moments);
+        return;
+    }
     double buffer[GK_LINE];
     gk_wide_moments sums[GK_BAND];
     memset(sums, 0, rows->count * sizeof *sums);
     for (int64_t first = 0; first < features; first += GK_LINE) {
         for (int64_t row = 0; row < rows->count; row++) {
             const line at = {rows, row, first, gk_min(GK_LINE, features - first), false};
+            if (row + 4 < rows->count) prefetch((line){rows, row + 4, first, at.count, false});
             const double centre = rows->maps ? rows->maps[row].shift : 0;
             gk_add_moments(sums + row, measure_line(read_raw(&at, buffer), at.count, centre,
                                                     weights ? weights + first : gk_ones));
