@@ -52,7 +52,7 @@ SYSTEM_HEADERS = import numpy, sysconfig; \
 	print("-isystem", sysconfig.get_path("include"), "-isystem", numpy.get_include())
 
 lint-c: $(VENV)/.base
-	clang-format --dry-run --Werror csrc/*/*.[ch]
+	clang-format --dry-run --Werror $$(find csrc -name "*.[ch]")
 	ls csrc/*/*.c | $(TIDY) -std=c11 -D_GNU_SOURCE -DGK_CUDA_ARCHS='"75"' -march=skylake-avx512 \
 		$$($(BIN)/python -c '$(SYSTEM_HEADERS)')
 

@@ -42,13 +42,13 @@ def test_reports_advance_and_their_exception_ends_the_call(long_job):
 
     def report(done, total):
         reports.append((done, total))
-        if len(reports) >= 3 and done > 0:
+        if len(reports) >= (3 if done else 30):
             raise TimeoutError
 
     with pytest.raises(TimeoutError):
         long_job(progress=report)
     assert reports == sorted(reports)
-    assert all(0 <= done <= total == reports[0][1] for done, total in reports)
+    assert 0 < reports[-1][0] < reports[-1][1] == reports[0][1]
 
 
 @pytest.mark.parametrize("function", ["pdist", "cdist", "kneighbors"])

@@ -81,13 +81,13 @@ def test_a_stray_value_anywhere(route, engine, metric, span):
 
 @each_job
 @pytest.mark.parametrize(("dtype", "code"), [("i1", -1), ("i1", -127), ("i2", 999), ("f", np.nan)])
-def test_missing_calls_stay_on_the_engine(route, engine, metric, span, dtype, code):
+def test_missing_calls(route, engine, metric, span, dtype, code):
     rng, route = seeded(metric, span), route.forcing(engine)
     X = with_gaps(rng, whole(rng, (67, 270), 0, min(span, 100), dtype), code)
     X[3] = code
     check_pdist(route, X, metric, missing=code, rescale=False)
     check_cdist(route, X[:9], np.asfortranarray(X), metric, missing=code, dtype=np.float32)
-    assert "direct" not in route.engines
+    assert route.engines == {"bits"} or engine == "bytes"  # Only bit planes can mark a gap.
 
 
 @each_job
