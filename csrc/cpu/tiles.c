@@ -24,6 +24,7 @@ typedef struct {
 } part;
 
 typedef struct {
+    gk_call *call;
     const gk_block *block;
     gk_tiling tiling;
     side a, b;
@@ -141,8 +142,17 @@ static void add_run(const job *work, const gk_tile *tile, int64_t first, panels 
     }
 }
 
-// Sets the tile's sums to those of the slice from feature `start`.
-static void sum_slice(const job *work, const gk_tile *tile, int64_t start) {
+static int64_t wanted_pairs(const gk_tile *tile, int64_t skip) {
+    const int64_t lost =
+        tile->row + skip - tile->column; // By the first row; one more by each next.
+    int64_t pairs = tile->rows * tile->columns;
+    for (int64_t r = gk_max(0, -lost); r < tile->rows; r++)
+        pairs -= gk_min(lost + r, tile->columns);
+    return pairs;
+}
+
+// Sets the tile's sums to those of the slice from feature `start`. Returns how many terms that was.
+static int64_t sum_slice(const job *work, const gk_tile *tile, int64_t start) {
     _Alignas(64) char scratch[GK_TILE_BYTES];
     const gk_tiling *tiling = &work->tiling;
     const int64_t end = gk_min(start + tiling->slice, work->block->features);
@@ -159,6 +169,7 @@ static void sum_slice(const job *work, const gk_tile *tile, int64_t start) {
             diagonal ? b : fetch(work, &work->a, tile->row, tile->rows, first, after_b);
         add_run(work, tile, first, a, b);
     }
+    return wanted_pairs(tile, work->block->sink.skip) * (end - start);
 }
 
 static void tiles_task(void *context, int64_t index, int worker) {
@@ -166,12 +177,14 @@ static void tiles_task(void *context, int64_t index, int worker) {
     _Alignas(64) double sums[GK_TILE_SUMS];
     const job *work = context;
     const int64_t end = gk_min((index + 1) * work->batch, work->tiling.down * work->tiling.across);
+    int64_t terms = 0;
     for (int64_t at = index * work->batch; at < end; at++) {
         gk_tile tile;
         if (!find_tile(work, at, sums, &tile)) continue;
-        sum_slice(work, &tile, 0);
+        terms += sum_slice(work, &tile, 0);
         work->tiling.kernels->emit(&work->block->metric, &work->block->sink, &tile);
     }
+    gk_advance(work->call, terms);
 }
 
 static gk_status run_whole_tiles(gk_call *call, job *work, int threads) {
@@ -192,7 +205,7 @@ static void slice_task(void *context, int64_t index, int worker) {
     part *slice = part_at(work, index);
     gk_tile tile;
     find_tile(work, slice->tile, slice->sums, &tile);
-    sum_slice(work, &tile, slice->first);
+    gk_advance(work->call, sum_slice(work, &tile, slice->first));
 }
 
 // Adds a strip of a slice to the totals, and emits it if the slice is its tile's last.
@@ -287,13 +300,17 @@ gk_status gk_cpu_run(gk_call *call, const gk_block *block) {
     job work;
     const gk_tiling *tiling = &work.tiling;
     gk_plan_tiles(call, block, &work.tiling);
+    work.call = call;
     work.block = block;
     work.parts = NULL;
     work.a = (side){&block->a, tiling->bits ? tiling->sets[0] : NULL,
                     gk_round_up(block->a.count, tiling->layout.panel), NULL};
     work.b = (side){&block->b, tiling->bits ? tiling->sets[1] : NULL,
                     gk_round_up(block->b.count, tiling->layout.panel), NULL};
+    // Progress shows within the block, and is then left for the planner to count as a whole.
+    const int64_t done = call->done;
     const gk_status status = run_job(call, &work);
+    call->done = done;
     if (work.a.packed != work.b.packed) gk_release(call, work.a.packed);
     gk_release(call, work.b.packed);
     gk_release(call, work.parts);
