@@ -10,6 +10,7 @@ import numpy as np
 import gpukern
 from benchmarks import errors, inputs, peers
 from benchmarks.inputs import Array
+from benchmarks.peers import Timed
 from benchmarks.timing import Case
 
 Size = Callable[..., tuple[int, ...]]  # Gives the shape to use in place of a full-sized one.
@@ -199,12 +200,12 @@ def metrics(size: Size) -> Cases:
 
 
 def windows(a: Array, b: Array, widths: list[int], host: bool = False, **fields: Any) -> Cases:
-    operands = [x if host else gpukern.to_device(x) for x in (a, b)]
+    first, second = (x if host else gpukern.to_device(x) for x in (a, b))
     for width in widths:
         library = "numpy" if host else "cupy"
         yield Case(
             f"against {b.dtype}, width {width:,}",
-            partial(gpukern.window_sqdiff, *operands, width),
+            partial(gpukern.window_sqdiff, first, second, width),
             partial(errors.of_windows, a=a, b=b, window=width),
             errors.TOLERANCE["float64"],
             peers={f"{library} cumsum": partial(peers.cumsum_windows, library, a, b, width)},
@@ -262,23 +263,20 @@ def row_switch(size: Size) -> Cases:
 @row
 def transfer(size: Size) -> Cases:
     x = inputs.whole(size(2**30), 255, "uint8")
-    for variant, run, gigabytes_per_second, peer in [
-        ("to_device", partial(gpukern.to_device, x), 25, partial(peers.torch_upload, x)),
-        (
-            "copy_to_host",
-            gpukern.to_device(x).copy_to_host,
-            15,
-            partial(peers.torch_download, x.shape, "uint8"),
-        ),
-    ]:
-        yield Case(
-            f"{variant}, 1 GiB",
+
+    def case(name: str, run: Timed, bytes_per_second: float, peer: Callable[[], Timed]) -> Case:
+        return Case(
+            f"{name}, 1 GiB",
             run,
             lambda result: float(not np.array_equal(result, x)),
             0,
-            target_ms=x.nbytes / gigabytes_per_second / 1e6,
+            target_ms=1e3 * x.nbytes / bytes_per_second,
             peers={"torch": peer},
         )
+
+    yield case("to_device", partial(gpukern.to_device, x), 25e9, partial(peers.torch_upload, x))
+    download = partial(peers.torch_download, x.shape, "uint8")
+    yield case("copy_to_host", gpukern.to_device(x).copy_to_host, 15e9, download)
 
 
 def against_scipy(
