@@ -61,7 +61,8 @@ static candidate weigh(const choice *choosing, gk_loop loop, int planes, int gro
 
     const double terms = pairs * ((double)features + (double)traits->loops[loop].lead_in / planes);
     const double seconds = traits->loops[loop].seconds + terms / rate;
-    return (candidate){loop, LOOPS[loop].engine == choosing->forced ? 0 : seconds, stretch};
+    const double favour = LOOPS[loop].engine == choosing->forced ? 1e-12 : 1;
+    return (candidate){loop, seconds * favour, stretch};
 }
 
 static candidate faster(candidate a, candidate b) {
@@ -114,7 +115,8 @@ static gk_status consider_values(gk_call *call, const choice *choosing, gk_block
     gk_profile profile = {true, 0, 1};
     if (metric->preparation != GK_TRUTH && (block->a.type != GK_BOOL || block->b.type != GK_BOOL)) {
         const double hope = faster(gram, weigh_integers(choosing, 1, block->planes)).seconds;
-        if (hope > 0 && hope + choosing->traits->inspect_seconds >= best->seconds) return GK_OK;
+        const double price = call->engine == GK_ANY_ENGINE ? choosing->traits->inspect_seconds : 0;
+        if (hope + price >= best->seconds) return GK_OK;
         GK_TRY(inspect(call, block, &profile));
     }
     if (!profile.whole) { // Whole numbers stay off the inexact product.

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/rows.h"
+
 static const struct {
     const char *name;
     gk_step_kind step;
@@ -34,7 +36,15 @@ static const struct {
 #define SUMS_OF(step, sums) [step] = (sums),
 static const int SUMS[] = {GK_SKIPPING_STEPS(SUMS_OF) GK_OTHER_STEPS(SUMS_OF)};
 
-gk_status gk_define_metric(gk_metric *metric, const char *name) {
+static double total_weight(const gk_metric *metric, const double *weights) {
+    if (!metric->weighted) return (double)metric->features;
+    gk_wide total = {0, 0};
+    for (int64_t k = 0; k < metric->features; k++) gk_wide_add(&total, weights[k]);
+    return gk_wide_value(total);
+}
+
+gk_status gk_define_metric(gk_metric *metric, const char *name, const double *weights) {
+    metric->total_weight = total_weight(metric, weights);
     for (size_t i = 0; i < sizeof METRICS / sizeof *METRICS; i++) {
         if (strcmp(name, METRICS[i].name) != 0) continue;
         gk_step_kind step = METRICS[i].step;

@@ -69,8 +69,8 @@ typedef struct {
     int64_t features;
 } gk_metric;
 
-// Completes a metric whose other fields are set, given SciPy's name for it.
-gk_status gk_define_metric(gk_metric *metric, const char *name);
+// Completes a metric whose other fields are set, given SciPy's name for it and its host weights.
+gk_status gk_define_metric(gk_metric *metric, const char *name, const double *weights);
 
 // A missing value, once read: a NaN that arithmetic and narrower types never produce.
 #define GK_ABSENT_BITS INT64_C(0x7ffa5e17a5e17a5e)

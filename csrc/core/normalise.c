@@ -4,10 +4,6 @@
 
 #include "core/pairs.h"
 
-static gk_status allocate_host(gk_call *call, int64_t bytes, void *pointer_to_pointer) {
-    return gk_cpu_backend.memory->allocate(call, bytes, (void **)pointer_to_pointer);
-}
-
 // Moments of a band of rows. Both sides cut features alike, so equal rows get equal maps.
 typedef struct {
     gk_moments *total, *part; // On the host.
@@ -80,17 +76,17 @@ static gk_status map_side(gk_pairs *pairs, gk_side *side, gk_preparation prepara
     const int64_t rows = side->reader.matrix->values.shape[0];
     const int64_t band = side == &pairs->a ? pairs->cut.rows : pairs->cut.columns;
     const int64_t bytes = band * (int64_t)sizeof(gk_moments);
-    GK_TRY(allocate_host(call, rows * (int64_t)sizeof(gk_row_map), &side->maps));
+    GK_TRY(gk_allocate_host(call, rows * (int64_t)sizeof(gk_row_map), &side->maps));
 
     workspace work = {0};
-    GK_TRY(allocate_host(call, 2 * bytes, &work.total));
+    GK_TRY(gk_allocate_host(call, 2 * bytes, &work.total));
     work.part = work.total + band;
     gk_status status = gk_allocate(call, bytes, &work.resident);
     for (int64_t row = 0; status == GK_OK && row < rows; row += band)
         status = map_band(pairs, side, preparation, (gk_span){row, gk_min(band, rows - row), 0, 0},
                           &work);
     gk_release(call, work.resident);
-    gk_cpu_backend.memory->release(call, work.total);
+    gk_release_host(call, work.total);
     return status;
 }
 

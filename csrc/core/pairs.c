@@ -115,9 +115,8 @@ void gk_pairs_close(gk_pairs *pairs) {
     for (int i = 0; i < 4; i++) (void)gk_ferry_close(call, ferries[i], GK_OK);
     gk_release(call, pairs->sums[0]);
     gk_release(call, pairs->sums[1]);
-    const gk_memory_ops *host = gk_cpu_backend.memory;
-    if (pairs->a.maps && pairs->a.maps != pairs->b.maps) host->release(call, pairs->a.maps);
-    if (pairs->b.maps) host->release(call, pairs->b.maps);
+    if (pairs->a.maps != pairs->b.maps) gk_release_host(call, pairs->a.maps);
+    gk_release_host(call, pairs->b.maps);
 }
 
 gk_status gk_pairs_fetch(gk_pairs *pairs, gk_side *side, gk_span span, gk_rows *rows) {

@@ -1,5 +1,6 @@
 // pdist and cdist: walks the blocks of the result and gives each its place in the output.
 #include "core/pairs.h"
+#include "core/squareform.h"
 
 typedef struct {
     gk_pairs pairs;
@@ -10,11 +11,6 @@ typedef struct {
     gk_ferry ferries[2];
 } walk;
 
-// Where row i starts in the condensed form of n rows.
-static int64_t condensed_start(int64_t n, int64_t i) {
-    return i * n - i * (i + 1) / 2;
-}
-
 // Opens the part of each output that a band of rows (if condensed) or a block fills.
 static gk_status open_outputs(walk *state, int64_t row, int64_t column, gk_sink *sink) {
     gk_call *call = state->pairs.call;
@@ -22,9 +18,9 @@ static gk_status open_outputs(walk *state, int64_t row, int64_t column, gk_sink 
     for (int i = 0; i < state->outputs; i++) {
         gk_array part, resident;
         if (state->layout == GK_CONDENSED) {
-            const int64_t start = condensed_start(n, row);
+            const int64_t start = gk_condensed_start(n, row);
             part =
-                gk_slice(state->homes[i], 0, start, condensed_start(n, row + sink->rows) - start);
+                gk_slice(state->homes[i], 0, start, gk_condensed_start(n, row + sink->rows) - start);
         } else {
             part = gk_slice(state->homes[i], 0, row, sink->rows);
             part = gk_slice(&part, 1, column, sink->columns);

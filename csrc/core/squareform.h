@@ -1,0 +1,69 @@
+// Between the condensed and the square form of a distance matrix, for items of any type.
+#pragma once
+
+#include "core/call.h"
+
+GK_BEGIN_C
+
+// Both arrays are plain and resident, with any strides.
+typedef struct gk_squareform_ops {
+    gk_status (*expand)(gk_call *call, const gk_array *square, const gk_array *condensed);
+    // Clears the host flag `valid`, if given, unless every pair passes gk_is_mirrored.
+    gk_status (*condense)(gk_call *call, const gk_array *condensed, const gk_array *square,
+                          bool *valid);
+} gk_squareform_ops;
+
+extern const gk_squareform_ops gk_cpu_squareform, gk_cuda_squareform;
+
+// Converts in the direction that the ranks say, where the arrays lie.
+gk_status gk_squareform(gk_call *call, const gk_array *to, const gk_array *from, bool checks);
+
+// Where row i starts in the condensed form of n rows.
+GK_INLINE int64_t gk_condensed_start(int64_t n, int64_t i) { return i * n - i * (i + 1) / 2; }
+
+GK_INLINE char *gk_square_item(const gk_array *square, int64_t i, int64_t j) {
+    return square->data + i * square->strides[0] + j * square->strides[1];
+}
+
+// For i < j.
+GK_INLINE char *gk_condensed_item(const gk_array *condensed, int64_t n, int64_t i, int64_t j) {
+    return condensed->data + (gk_condensed_start(n, i) + j - i - 1) * condensed->strides[0];
+}
+
+// Copies an item of `array`'s type, or without a source zeroes it.
+GK_INLINE void gk_move_item(const gk_array *array, char *to, const char *from) {
+    const int64_t words = array->type == GK_OPAQUE ? 0 : array->itemsize; // Those are aligned.
+    if (words == 8)
+        *(uint64_t *)to = from ? *(const uint64_t *)from : 0;
+    else if (words == 4)
+        *(uint32_t *)to = from ? *(const uint32_t *)from : 0;
+    else
+        for (int64_t byte = 0; byte < array->itemsize; byte++) to[byte] = from ? from[byte] : 0;
+}
+
+GK_INLINE void gk_expand_item(const gk_array *square, const gk_array *condensed, int64_t i,
+                              int64_t j) {
+    const int64_t n = square->shape[0], low = gk_min(i, j), high = gk_max(i, j);
+    gk_move_item(square, gk_square_item(square, i, j),
+                 i == j ? NULL : gk_condensed_item(condensed, n, low, high));
+}
+
+// Whether a real item equals its mirror image, and is zero if on the diagonal.
+GK_INLINE bool gk_is_mirrored(const gk_array *square, int64_t i, int64_t j) {
+    const char *item = gk_square_item(square, i, j), *image = gk_square_item(square, j, i);
+    if (i == j) return gk_load(item, square->type) == 0;
+    if (square->type == GK_I64 || square->type == GK_U64)
+        return *(const int64_t *)item == *(const int64_t *)image;
+    return gk_load(item, square->type) == gk_load(image, square->type);
+}
+
+// For i <= j. False if it checks and the pair fails.
+GK_INLINE bool gk_condense_item(const gk_array *condensed, const gk_array *square, int64_t i,
+                                int64_t j, bool checks) {
+    if (i < j)
+        gk_move_item(square, gk_condensed_item(condensed, square->shape[0], i, j),
+                     gk_square_item(square, i, j));
+    return !checks || gk_is_mirrored(square, i, j);
+}
+
+GK_END_C

@@ -1,0 +1,237 @@
+"""pdist, cdist and kneighbors."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpukern import _native, _result
+from gpukern._call import Operand, Progress, overlaps
+from gpukern._problem import Problem
+
+_INT64 = np.dtype(np.int64)
+
+
+def pdist(
+    X: Any,
+    metric: str | Callable[..., Any] = "euclidean",
+    *,
+    out: Any = None,
+    square: bool = False,
+    return_counts: bool = False,
+    columns: bool = False,
+    dtype: DTypeLike | None = None,
+    missing: float | None = None,
+    rescale: bool = True,
+    progress: Progress = None,
+    device: str | None = None,
+    stream: Any = None,
+    **keywords: Any,
+) -> Any:
+    """The distance between each pair of rows of `X`, as `scipy.spatial.distance.pdist` gives it.
+
+    Parameters
+    ----------
+    X : array of shape (n, features)
+        Anything NumPy converts, a GPU array, or a Zarr or HDF5 array, which is read in blocks.
+    metric : str or callable
+        One of SciPy's 19 names or their aliases, or a function of two rows.
+    out : array, optional
+        Filled and returned. Floating, C-contiguous and of the result's shape; on any device.
+    square : bool
+        Return the n x n matrix instead of its condensed upper triangle.
+    return_counts : bool
+        Also return how many features each pair shares, as int64.
+    columns : bool
+        Compare the columns of `X` instead. No copy is made.
+    dtype : floating dtype, optional
+        The result's type, and so its accuracy. By default that of `out`; else float32 for
+        float32 or float16 data on a device; else float64.
+    missing : number or NaN, optional
+        The code for a missing value. With it, or with a masked array, each pair uses only the
+        features that both rows have. For cityblock, sqeuclidean, euclidean, minkowski,
+        chebyshev and hamming.
+    rescale : bool
+        With missing values, scale each sum up to all the features before any root.
+    progress : bool or callable, optional
+        Force the progress bar on or off, or receive (done, total).
+    device : {"cpu", "cuda", "cuda:N"}, optional
+        Where to run. By default device arrays run where they are, and host arrays wherever is
+        faster.
+    stream : optional
+        A CUDA stream from gpukern, numba, CuPy or PyTorch, or its handle.
+    **keywords
+        The metric's own: `p`, `w`, `V` or `VI`, or anything for a callable.
+
+    Returns
+    -------
+    distances : array of shape (n * (n - 1) / 2,) or (n, n)
+        A NumPy array for host input, and the input's own kind for device input.
+    counts : array, if `return_counts`
+
+    Examples
+    --------
+    >>> import gpukern
+    >>> gpukern.pdist([[0, 0], [3, 4], [6, 8]])
+    array([ 5., 10.,  5.])
+    >>> gpukern.pdist([[1, -1, 0, 2], [0, 2, 2, 2]], "cityblock", missing=-1)
+    array([4.])
+    """
+    problem = Problem(
+        {"X": X},
+        metric,
+        keywords,
+        out=out,
+        columns=columns,
+        missing=missing,
+        rescale=rescale,
+        progress=progress,
+        device=device,
+        stream=stream,
+    )
+    (n,) = problem.rows
+    if square:
+        return _pairwise(problem, _result.SQUAREFORM, (max(n, 1),) * 2, out, dtype, return_counts)
+    return _pairwise(problem, _result.CONDENSED, (n * (n - 1) // 2,), out, dtype, return_counts)
+
+
+def cdist(
+    XA: Any,
+    XB: Any,
+    metric: str | Callable[..., Any] = "euclidean",
+    *,
+    out: Any = None,
+    return_counts: bool = False,
+    columns: bool = False,
+    dtype: DTypeLike | None = None,
+    missing: float | None = None,
+    rescale: bool = True,
+    progress: Progress = None,
+    device: str | None = None,
+    stream: Any = None,
+    **keywords: Any,
+) -> Any:
+    """The distance from each row of `XA` to each row of `XB`, as SciPy's `cdist` gives it.
+
+    The other arguments are those of `pdist`. If the two inputs hold equal values, the result is
+    symmetric to the bit, and takes half the time.
+
+    Examples
+    --------
+    >>> import gpukern
+    >>> gpukern.cdist([[0, 0]], [[3, 4], [1, 1]], "cityblock")
+    array([[7., 2.]])
+    """
+    problem = Problem(
+        {"XA": XA} if XA is XB else {"XA": XA, "XB": XB},
+        metric,
+        keywords,
+        out=out,
+        columns=columns,
+        missing=missing,
+        rescale=rescale,
+        progress=progress,
+        device=device,
+        stream=stream,
+    )
+    shape = (problem.rows[0], problem.rows[-1])
+    return _pairwise(problem, _result.RECTANGLE, shape, out, dtype, return_counts)
+
+
+def kneighbors(
+    X: Any,
+    k: SupportsIndex,
+    metric: str | Callable[..., Any] = "euclidean",
+    *,
+    queries: Any = None,
+    columns: bool = False,
+    dtype: DTypeLike | None = None,
+    missing: float | None = None,
+    rescale: bool = True,
+    progress: Progress = None,
+    device: str | None = None,
+    stream: Any = None,
+    **keywords: Any,
+) -> tuple[Any, Any]:
+    """The `k` rows of `X` nearest to each query, found exactly, without holding all distances.
+
+    Without `queries`, each row of `X` is a query, and is not its own neighbour. The other
+    arguments are those of `pdist`.
+
+    Returns
+    -------
+    distances, indices : arrays of shape (queries, k)
+        Nearest first, ties to the lower index, NaN last. The indices are int64.
+
+    Examples
+    --------
+    >>> import gpukern
+    >>> gpukern.kneighbors([[0], [1], [5]], 1)[1].ravel()
+    array([1, 0, 1])
+    """
+    if isinstance(k, bool) or not hasattr(k, "__index__"):
+        raise TypeError(f"k must be an integer, not {type(k).__name__}")
+    problem = Problem(
+        {"X": X} if queries is None else {"queries": queries, "X": X},
+        metric,
+        keywords,
+        columns=columns,
+        missing=missing,
+        rescale=rescale,
+        progress=progress,
+        device=device,
+        stream=stream,
+    )
+    candidates = problem.rows[-1] - (queries is None)
+    shape = (problem.rows[0], operator.index(k))
+    if not 1 <= shape[1] <= candidates:
+        raise ValueError(f"k must be from 1 to the {max(candidates, 0)} rows to choose from, not {k}")
+    call = problem.call
+    wanted = _result.result_dtype(call, problem.matrices, dtype)
+    distances = call.empty(shape, wanted)
+    working = _result.working_dtype(wanted)
+    target = distances if wanted == working else call.empty(shape, working)
+    indices = call.empty(shape, _INT64)
+    problem.neighbours(target, indices)
+    if target is not distances:
+        call.run(_native.copy, distances, target)
+    return call.deliver(distances), call.deliver(indices)
+
+
+def _pairwise(
+    problem: Problem,
+    layout: int,
+    shape: tuple[int, ...],
+    out: Any,
+    dtype: DTypeLike | None,
+    return_counts: bool,
+) -> Any:
+    call = problem.call
+    result = None if out is None else call.write(out)
+    wanted = _result.result_dtype(call, problem.matrices, dtype, result)
+    if result is None:
+        result = _result.allocate(call, shape, wanted)
+    else:
+        _result.check_out(result, shape)
+    counts = _result.allocate(call, shape, _INT64) if return_counts else None
+
+    working = _result.working_dtype(wanted)
+    direct = result.dtype == working and (out is None or _is_writable_in_place(problem, result, counts))
+    target = result if direct else _result.allocate(call, shape, working)
+    problem.pairwise(layout, target, counts)
+    if not direct:
+        call.run(_native.copy, result, target)
+    distances = call.deliver(result) if out is None else out
+    return distances if counts is None else (distances, call.deliver(counts))
+
+
+def _is_writable_in_place(problem: Problem, out: Operand, counts: Operand | None) -> bool:
+    """Kernels need `out` aligned, apart from the inputs, and on the same side as the counts."""
+    on_host = isinstance(out, np.ndarray)
+    return (
+        (not isinstance(out, np.ndarray) or out.flags.aligned)
+        and (counts is None or isinstance(counts, np.ndarray) == on_host)
+        and not any(overlaps(out, matrix.values) for matrix in problem.matrices)
+    )

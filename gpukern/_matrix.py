@@ -1,0 +1,115 @@
+"""Turns what users pass to the distance functions into matrices for the native code."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukern._call import Call, Operand
+
+BlockReader = Callable[[int, int, int, int], NDArray[Any]]
+
+_IN_MEMORY = ("__array_interface__", "__cuda_array_interface__", "__dlpack__")
+
+
+class Matrix(NamedTuple):
+    """Rows x features, in the order of fields that csrc/python/distance.c parses."""
+
+    values: Operand  # With `read`, a stand-in of the right shape and dtype.
+    mask: NDArray[np.bool_] | None = None
+    read: BlockReader | None = None  # (row, rows, feature, features) -> block
+    grain: int = 0  # The features in one stored chunk.
+
+    def transposed(self, grain: int = 0) -> "Matrix":
+        read = self.read
+        return Matrix(
+            self.values.T,
+            None if self.mask is None else self.mask.T,
+            None if read is None else lambda i, rows, k, features: read(k, features, i, rows).T,
+            grain,
+        )
+
+
+def to_matrix(call: Call, array: Any, name: str, columns: bool) -> Matrix:
+    """The matrix whose rows are to be compared. Large inputs are neither read nor copied."""
+    if type(array) is np.ndarray:
+        matrix = Matrix(array)
+    elif hasattr(array, "nnz"):
+        raise ValueError(f"{name} is a sparse matrix, which is not supported: use {name}.toarray()")
+    elif hasattr(array, "iloc") and hasattr(array, "columns"):
+        matrix = Matrix(_frame_values(array, name))
+    elif isinstance(array, np.ndarray) and hasattr(array, "mask"):
+        masked: Any = array
+        matrix = Matrix(np.asarray(array), np.broadcast_to(masked.mask, array.shape))
+    elif _is_stored(array):
+        matrix = _stored_matrix(array, name)
+    else:
+        matrix = Matrix(call.read(array, name))
+
+    values = matrix.values
+    if values.ndim != 2:
+        raise ValueError(f"{name} must be a 2-dimensional array, but its shape is {values.shape}")
+    if values.dtype.kind not in "biuf":
+        matrix = matrix._replace(values=_as_numbers(matrix, name))
+    return matrix.transposed(_chunk(array, 0)) if columns else matrix
+
+
+def _as_numbers(matrix: Matrix, name: str) -> NDArray[np.float64]:
+    values = matrix.values
+    if values.dtype.kind != "O" or matrix.read or not isinstance(values, np.ndarray):
+        raise ValueError(f"{name} must hold real numbers, but its dtype is {values.dtype}")
+    try:
+        return values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}") from None
+
+
+def _frame_values(frame: Any, name: str) -> NDArray[Any]:
+    """A DataFrame's values, with NaN for pandas' NA."""
+    for label, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf" and not _holds_numbers(frame[label]):
+            raise ValueError(
+                f"column {label!r} of {name} has dtype {dtype}, not numbers: drop it, as with "
+                f"{name}.select_dtypes('number'), or encode it as numbers"
+            )
+    if all(isinstance(dtype, np.dtype) for dtype in frame.dtypes):
+        values = np.asarray(frame)
+        if values.dtype.kind != "O":
+            return values
+    return np.asarray(frame.to_numpy(np.float64, na_value=np.nan))
+
+
+def _holds_numbers(column: Any) -> bool:
+    return column.ndim == 1 and column.dtype == object and column.infer_objects().dtype.kind in "biuf"
+
+
+def _is_stored(array: Any) -> bool:
+    """Whether the array lies in a store, such as Zarr or HDF5, and is read by slicing."""
+    kind = type(array)
+    return (
+        hasattr(kind, "__getitem__")
+        and not any(hasattr(kind, protocol) for protocol in _IN_MEMORY)
+        and isinstance(getattr(array, "dtype", None), np.dtype)
+        and hasattr(array, "shape")
+        and not any(hasattr(array, protocol) for protocol in _IN_MEMORY)
+    )
+
+
+def _chunk(array: Any, axis: int) -> int:
+    chunks = getattr(array, "chunks", None)
+    return chunks[axis] if isinstance(chunks, tuple) and isinstance(chunks[axis], int) else 0
+
+
+def _stored_matrix(store: Any, name: str) -> Matrix:
+    def read(row: int, rows: int, feature: int, features: int) -> NDArray[Any]:
+        piece = store[row : row + rows, feature : feature + features]
+        if hasattr(piece, "mask") and np.ma.is_masked(piece):
+            raise ValueError(f"{name} gave a masked block: pass its fill value as `missing` instead")
+        block = np.asarray(piece, dtype=store.dtype)
+        if block.shape != (rows, features):
+            raise ValueError(f"{name} gave shape {block.shape} for a {rows} x {features} slice")
+        return block
+
+    stand_in = np.broadcast_to(np.zeros((), store.dtype), tuple(store.shape))
+    return Matrix(stand_in, read=read, grain=_chunk(store, -1) if stand_in.ndim == 2 else 0)
