@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "core/elementary.h"
 #include "core/status.h"
 
 GK_BEGIN_C
@@ -101,7 +102,7 @@ GK_INLINE void gk_step(gk_step_kind step, double *s, double x, double y, double 
     switch (step) {
     case GK_ABS: s[0] += w * gap; break;
     case GK_SQUARE: s[0] += w * (gap * gap); break;
-    case GK_POWER: s[0] += w * pow(gap, p); break;
+    case GK_POWER: s[0] += w * gk_power(gap, p); break;
     case GK_WHOLE_POWER: s[0] += w * gk_whole_power(gap, (int)p); break;
     case GK_MAX: s[0] = (w > 0) & (gap > s[0]) ? gap : s[0]; break; // Skips NaN, as SciPy does.
     case GK_UNEQUAL: s[0] += x != y ? w : 0; break;
@@ -131,7 +132,8 @@ GK_INLINE void gk_step(gk_step_kind step, double *s, double x, double y, double 
         break;
     case GK_DIVERGENCE: {
         const double mean = (x + y) / 2;
-        s[0] += (x > 0 ? x * log(x / mean) : 0) + (y > 0 ? y * log(y / mean) : 0);
+        const double of_x = x * gk_log(x / mean), of_y = y * gk_log(y / mean);
+        s[0] += (x > 0 ? of_x : 0) + (y > 0 ? of_y : 0);
         s[1] += (x < 0) | (y < 0) ? 1 : 0;
         break;
     }
