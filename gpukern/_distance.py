@@ -187,7 +187,9 @@ def kneighbors(
     candidates = problem.rows[-1] - (queries is None)
     shape = (problem.rows[0], operator.index(k))
     if not 1 <= shape[1] <= candidates:
-        raise ValueError(f"k must be from 1 to the {max(candidates, 0)} rows to choose from, not {k}")
+        raise ValueError(
+            f"k must be from 1 to the {max(candidates, 0)} rows to choose from, not {k}"
+        )
     call = problem.call
     wanted = _result.result_dtype(call, problem.matrices, dtype)
     distances = call.empty(shape, wanted)
@@ -218,7 +220,9 @@ def _pairwise(
     counts = _result.allocate(call, shape, _INT64) if return_counts else None
 
     working = _result.working_dtype(wanted)
-    direct = result.dtype == working and (out is None or _is_writable_in_place(problem, result, counts))
+    direct = result.dtype == working and (
+        out is None or _is_writable_in_place(problem, result, counts)
+    )
     target = result if direct else _result.allocate(call, shape, working)
     problem.pairwise(layout, target, counts)
     if not direct:

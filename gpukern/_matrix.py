@@ -81,7 +81,9 @@ def _frame_values(frame: Any, name: str) -> NDArray[Any]:
 
 
 def _holds_numbers(column: Any) -> bool:
-    return column.ndim == 1 and column.dtype == object and column.infer_objects().dtype.kind in "biuf"
+    return (
+        column.ndim == 1 and column.dtype == object and column.infer_objects().dtype.kind in "biuf"
+    )
 
 
 def _is_stored(array: Any) -> bool:
@@ -105,7 +107,9 @@ def _stored_matrix(store: Any, name: str) -> Matrix:
     def read(row: int, rows: int, feature: int, features: int) -> NDArray[Any]:
         piece = store[row : row + rows, feature : feature + features]
         if hasattr(piece, "mask") and np.ma.is_masked(piece):
-            raise ValueError(f"{name} gave a masked block: pass its fill value as `missing` instead")
+            raise ValueError(
+                f"{name} gave a masked block: pass its fill value as `missing` instead"
+            )
         block = np.asarray(piece, dtype=store.dtype)
         if block.shape != (rows, features):
             raise ValueError(f"{name} gave shape {block.shape} for a {rows} x {features} slice")

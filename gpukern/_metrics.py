@@ -60,7 +60,9 @@ def canonical_name(metric: object) -> str:
         raise TypeError(f"metric must be a string or a function, not {type(metric).__name__}")
     name = NAMES.get(metric.lower())
     if name is None:
-        raise ValueError(f"Unknown Distance Metric: {metric}. The metrics are {', '.join(_METRICS)}")
+        raise ValueError(
+            f"Unknown Distance Metric: {metric}. The metrics are {', '.join(_METRICS)}"
+        )
     return name
 
 

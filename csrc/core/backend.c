@@ -3,17 +3,17 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "core/block.h"
 #include "core/gpu.h"
+#include "core/series.h"
+#include "core/squareform.h"
 
-extern const struct gk_distance_ops gk_cpu_distance __attribute__((weak));
-extern const struct gk_distance_ops gk_cuda_distance __attribute__((weak));
-extern const struct gk_series_ops gk_cpu_series __attribute__((weak));
-extern const struct gk_series_ops gk_cuda_series __attribute__((weak));
-
-const gk_backend gk_cpu_backend = {&gk_cpu_memory, &gk_cpu_distance, &gk_cpu_series};
+const gk_backend gk_cpu_backend = {&gk_cpu_memory, &gk_cpu_distance, &gk_cpu_series,
+                                   &gk_cpu_squareform};
 
 #ifdef GK_CUDA_ARCHS
-const gk_backend gk_cuda_backend = {&gk_cuda_memory, &gk_cuda_distance, &gk_cuda_series};
+const gk_backend gk_cuda_backend = {&gk_cuda_memory, &gk_cuda_distance, &gk_cuda_series,
+                                    &gk_cuda_squareform};
 #else
 static gk_status find_none(int *count, int *current) {
     *count = *current = 0;

@@ -41,8 +41,8 @@ extern const gk_memory_ops gk_cpu_memory, gk_cuda_memory;
 
 typedef struct {
     const gk_memory_ops *memory;
-    const struct gk_distance_ops *distance; // core/block.h
-    const struct gk_series_ops *series;     // core/series.h: windows, sums and row switch
+    const struct gk_distance_ops *distance;     // core/block.h
+    const struct gk_series_ops *series;         // core/series.h: windows, sums and row switch
     const struct gk_squareform_ops *squareform; // core/squareform.h
 } gk_backend;
 

@@ -115,6 +115,9 @@ static gk_status consider_values(gk_call *call, const choice *choosing, gk_block
     gk_profile profile = {true, 0, 1};
     if (metric->preparation != GK_TRUTH && (block->a.type != GK_BOOL || block->b.type != GK_BOOL)) {
         const double hope = faster(gram, weigh_integers(choosing, 1, block->planes)).seconds;
+        // A few rows against many are bound by reading, which inspection would do twice.
+        const bool thin = gk_min(block->a.count, block->b.count) <= 4 && block->b.type > GK_U8;
+        if (thin && call->device == GK_HOST && call->engine == GK_ANY_ENGINE) return GK_OK;
         const double price = call->engine == GK_ANY_ENGINE ? choosing->traits->inspect_seconds : 0;
         if (hope + price >= best->seconds) return GK_OK;
         GK_TRY(inspect(call, block, &profile));

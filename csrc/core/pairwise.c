@@ -19,8 +19,8 @@ static gk_status open_outputs(walk *state, int64_t row, int64_t column, gk_sink 
         gk_array part, resident;
         if (state->layout == GK_CONDENSED) {
             const int64_t start = gk_condensed_start(n, row);
-            part =
-                gk_slice(state->homes[i], 0, start, gk_condensed_start(n, row + sink->rows) - start);
+            part = gk_slice(state->homes[i], 0, start,
+                            gk_condensed_start(n, row + sink->rows) - start);
         } else {
             part = gk_slice(state->homes[i], 0, row, sink->rows);
             part = gk_slice(&part, 1, column, sink->columns);

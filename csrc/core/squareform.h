@@ -19,7 +19,9 @@ extern const gk_squareform_ops gk_cpu_squareform, gk_cuda_squareform;
 gk_status gk_squareform(gk_call *call, const gk_array *to, const gk_array *from, bool checks);
 
 // Where row i starts in the condensed form of n rows.
-GK_INLINE int64_t gk_condensed_start(int64_t n, int64_t i) { return i * n - i * (i + 1) / 2; }
+GK_INLINE int64_t gk_condensed_start(int64_t n, int64_t i) {
+    return i * n - i * (i + 1) / 2;
+}
 
 GK_INLINE char *gk_square_item(const gk_array *square, int64_t i, int64_t j) {
     return square->data + i * square->strides[0] + j * square->strides[1];

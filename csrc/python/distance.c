@@ -21,8 +21,9 @@ static gk_status read_block(void *context, gk_span span, gk_array *block) {
     lazy_matrix *lazy = context;
     const PyGILState_STATE gil = PyGILState_Ensure();
     Py_CLEAR(lazy->block);
-    lazy->block = PyObject_CallFunction(lazy->read, "LLLL", (long long)span.row, (long long)span.rows,
-                                        (long long)span.feature, (long long)span.features);
+    lazy->block =
+        PyObject_CallFunction(lazy->read, "LLLL", (long long)span.row, (long long)span.rows,
+                              (long long)span.feature, (long long)span.features);
     const bool read = lazy->block && gk_py_array(lazy->block, block);
     PyGILState_Release(gil);
     return read ? GK_OK : GK_RAISED;
@@ -79,8 +80,9 @@ static bool parse_problem(PyObject *tuple, PyObject *a, PyObject *b, distance_jo
 static PyObject *run(PyObject *args, gk_status (*operation)(gk_call *call, void *job)) {
     distance_job job = {0};
     PyObject *settings, *metric, *a, *b;
-    if (!PyArg_ParseTuple(args, "OO!O!OO&O&|i", &settings, &PyTuple_Type, &metric, &PyTuple_Type, &a,
-                          &b, gk_py_array, &job.first, optional_array, &job.second, &job.layout) ||
+    if (!PyArg_ParseTuple(args, "OO!O!OO&O&|i", &settings, &PyTuple_Type, &metric, &PyTuple_Type,
+                          &a, &b, gk_py_array, &job.first, optional_array, &job.second,
+                          &job.layout) ||
         !parse_problem(metric, a, b, &job))
         return NULL;
     PyObject *result = gk_py_run(settings, operation, &job);
@@ -113,7 +115,9 @@ static PyObject *neighbours(PyObject *Py_UNUSED(module), PyObject *args) {
     return run(args, run_neighbours);
 }
 
-static PyObject *spread(PyObject *Py_UNUSED(module), PyObject *args) { return run(args, run_spread); }
+static PyObject *spread(PyObject *Py_UNUSED(module), PyObject *args) {
+    return run(args, run_spread);
+}
 
 typedef struct {
     gk_array to, from;

@@ -5,8 +5,6 @@
 #define GK_CUDA_ARCHS ""
 #endif
 
-extern PyMethodDef gk_py_distance_methods[] __attribute__((weak));
-
 static int populate(PyObject *module) {
     PyMethodDef *const tables[] = {gk_py_runtime_methods,  gk_py_gpu_methods,
                                    gk_py_dlpack_methods,   gk_py_series_methods,
