@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PYTEST = $(BIN)/python -m pytest -q $(PYTEST_ARGS)
 
-.PHONY: help build demo test test-gpu lint lint-python lint-c lint-cuda
+.PHONY: help build demo test test-gpu test-installs lint lint-python lint-c lint-cuda
 .PHONY: sanitize sanitize-address sanitize-thread sanitize-cuda clean
 .NOTPARALLEL:
 
@@ -39,6 +39,9 @@ test: $(VENV)/.develop build ## Run the tests, skipping those that need a missin
 
 test-gpu: $(VENV)/.develop build ## Run the tests, failing if there is no GPU
 	GPUKERN_REQUIRE_GPU=1 $(PYTEST)
+
+test-installs: ## Install the last commit in each supported way, and run the demo there
+	PYTHON=$(PYTHON) .ci/installs
 
 lint: lint-python lint-c lint-cuda ## Check style and types; needs clang-format and clang-tidy
 

@@ -3,7 +3,7 @@
 GPUKERN_CUDA=0          build for the CPU alone
 GPUKERN_CUDA_ARCHS=...  architectures, such as "80,90a"; "75-ptx" embeds PTX without machine code
 GPUKERN_WERROR=1        treat warnings as errors
-CC, CFLAGS, LDFLAGS     as usual
+CC, CFLAGS, NVCCFLAGS and LDFLAGS work as usual.
 """
 
 import os
@@ -30,14 +30,20 @@ WERROR = os.environ.get("GPUKERN_WERROR") == "1"
 ARCHS = os.environ.get("GPUKERN_CUDA_ARCHS", DEFAULT_ARCHS).replace(",", " ").split()
 
 
+def knows_archs(nvcc: Path) -> bool:
+    known = subprocess.run([nvcc, "--list-gpu-arch"], capture_output=True, text=True).stdout.split()
+    return all(f"compute_{arch.partition('-')[0].rstrip('af')}" in known for arch in ARCHS)
+
+
 def find_nvcc() -> Path | None:
-    """The compiler from CUDA_HOME, else from PATH, else from NVIDIA's wheels."""
+    """From CUDA_HOME, else PATH, else NVIDIA's wheels, preferring one new enough for ARCHS."""
     if os.environ.get("GPUKERN_CUDA") == "0":
         return None
     candidates = [Path(home, "bin/nvcc") for home in [os.environ.get("CUDA_HOME")] if home]
     candidates += [Path(found) for found in [shutil.which("nvcc")] if found]
     candidates += [Path(entry, "nvidia/cu13/bin/nvcc") for entry in sys.path]
-    return next((path.resolve() for path in candidates if path.is_file()), None)
+    present = [path.resolve() for path in candidates if path.is_file()]
+    return max(present, key=knows_archs, default=None)
 
 
 def cuda_root(nvcc: Path) -> Path:

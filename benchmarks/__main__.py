@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 import traceback
 from dataclasses import asdict
@@ -25,22 +26,32 @@ def small(*shape: int) -> tuple[int, ...]:
 
 
 def line(result: Measurement) -> str:
-    peer = min(result.peers_ms, key=result.peers_ms.__getitem__, default="")
-    missed = result.target_ms is not None and result.ms > result.target_ms
+    peer = result.peer
     text = LINE.format(
         result.row,
         result.variant,
         f"{result.ms:.4g}",
         f"{result.target_ms:.4g}" if result.target_ms else "",
-        "WRONG" if not result.correct else "slow" if missed else "",
+        "WRONG" if not result.correct else "slow" if result.missed else "",
         f"{result.peers_ms[peer]:.4g}" if peer else "",
         peer,
-        f"{result.peers_ms[peer] / result.ms:.2f}" if peer else "",
+        f"{result.ratio:.2f}" if peer else "",
         f"{result.error:.1e}" if result.error else "0",
         f"{sum(result.peak_bytes.values()) / 1e6:.0f}",
         " ".join(result.engines + result.devices),
     )
     return "; ".join([text, *result.notes])
+
+
+def machine() -> str:
+    """`info()`, with the processor's name and the versions of the peers imported so far."""
+    facts = gpukern.info()
+    cpuinfo = Path("/proc/cpuinfo")
+    if cpuinfo.exists() and (name := re.search(r"model name\s*: (.+)", cpuinfo.read_text())):
+        facts["processor"] = name[1]
+    if peers := [name for name in ("scipy", "torch", "cupy", "jax") if name in sys.modules]:
+        facts["peers"] = ", ".join(f"{name} {sys.modules[name].__version__}" for name in peers)
+    return str(facts)
 
 
 def main() -> int:
@@ -67,8 +78,7 @@ def main() -> int:
         if name not in groups["cpu"] and not gpu_rows_can_run:
             parser.error(f"row {name} needs a GPU")
 
-    machine = str(gpukern.info())
-    print(machine, LINE.format(*HEADINGS, "engine"), sep="\n\n", flush=True)
+    print(machine(), LINE.format(*HEADINGS, "engine"), sep="\n\n", flush=True)
     results: list[Measurement] = []
     failed = []
     for name in names:
@@ -81,7 +91,12 @@ def main() -> int:
             failed.append(name)
             print(f"{name:<15}FAILED\n{traceback.format_exc(limit=-2)}", flush=True)
         if arguments.json:
-            report = {"machine": machine, "results": list(map(asdict, results)), "failed": failed}
+            report = {
+                "machine": machine(),
+                "small": arguments.small,
+                "results": list(map(asdict, results)),
+                "failed": failed,
+            }
             arguments.json.write_text(json.dumps(report, indent=1) + "\n")
     return int(bool(failed) or not all(result.correct for result in results))
 

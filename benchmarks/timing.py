@@ -50,6 +50,19 @@ class Measurement:
     def correct(self) -> bool:
         return self.error <= self.tolerance
 
+    @property
+    def missed(self) -> bool:
+        return self.target_ms is not None and self.ms > self.target_ms
+
+    @property
+    def peer(self) -> str:
+        """The fastest one's name, or "" if none ran."""
+        return min(self.peers_ms, key=self.peers_ms.__getitem__, default="")
+
+    @property
+    def ratio(self) -> float:
+        return self.peers_ms[self.peer] / self.ms
+
 
 def seconds_for(run: Timed, on_gpu: bool) -> float:
     start = time.perf_counter()

@@ -37,4 +37,4 @@ def estimate(call: Call, matrices: tuple[Matrix, ...], keyword: str) -> Vector:
             weight = parts[0].values.shape[1] * parts[1].values.shape[1] / rows
             scatter += weight * (gap * gap if keyword == "V" else np.outer(gap, gap))
         scatter /= rows - 1
-    return scatter if keyword == "V" else np.linalg.inv(scatter).T
+    return scatter if keyword == "V" else np.asarray(np.linalg.inv(scatter).T, np.float64)
