@@ -1,5 +1,6 @@
 """One call of a public function: its arrays, where it runs, and its progress."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -13,11 +14,20 @@ from gpukern._layout import Shape
 from gpukern._progress import Bar
 from gpukern._streams import LEGACY, Stream
 
-__all__ = ["Call", "Operand", "Progress", "broadcast_to", "overlaps"]
+__all__ = ["Call", "Operand", "Progress", "broadcast_to", "integer", "overlaps"]
 
 Progress: TypeAlias = bool | Callable[[int, int], object] | None
 
 overlaps: Callable[[Operand, Operand], bool] = _native.overlaps
+
+
+def integer(value: Any, name: str) -> int:
+    try:
+        if not isinstance(value, bool | np.bool_):
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise TypeError(f"{name} must be an integer, not {value!r}")
 
 
 def _repeats(array: Operand) -> bool:
@@ -76,6 +86,11 @@ class Call:
         self._lead, self.on_device = array, True
         return True
 
+    @property
+    def on_gpu(self) -> bool:
+        """Whether results are made on a GPU."""
+        return self._place != HOST
+
     def read(self, array: Any, name: str) -> Operand:
         if type(array) is np.ndarray:
             return array
@@ -86,6 +101,10 @@ class Call:
 
     def write(self, out: Any, name: str = "out") -> Operand:
         if isinstance(out, np.ndarray):
+            if hasattr(out, "filled"):
+                raise TypeError(
+                    f"{name} is a masked array, which would hide results: pass its data"
+                )
             operand: Operand = np.asarray(out)
         elif isinstance(out, DeviceArray) or _libraries.library_of(out) is not None:
             operand = self.read(out, name)

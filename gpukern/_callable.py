@@ -1,30 +1,55 @@
-"""Distances by a Python function, pair by pair on the host."""
+"""Distances by a Python function, pair by pair on the host.
+
+SciPy knows its own functions by their names, and converts their input and estimates their
+keywords, or its `cityblock` would wrap on uint8. The same is done here.
+"""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukern import _result
+from gpukern import _libraries, _matrix, _metrics, _result
 from gpukern._call import Progress
 from gpukern._progress import Bar
 
 Function = Callable[[Any, Any], float]
 
+_TAKE_BOOLEANS = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 
-def _each_row(rows: int, progress: Progress) -> Iterator[int]:
-    bar = Bar(forced=progress is True) if progress is None or progress is True else None
-    report = bar or progress
-    done = 0
-    try:
-        for done in range(1, rows + 1):
-            yield done - 1
-            if callable(report):
-                report(done, rows)
-    finally:
-        if bar:
-            bar.close(done == rows)
+
+def rows(function: Function, array: Any, name: str) -> NDArray[Any]:
+    """The whole array on the host, in any dtype: a function may compare text, for one."""
+    _matrix.check_dense(array, name)
+    if _matrix.is_stored(array) and len(array.shape) == 2:
+        array = array[0 : array.shape[0], 0 : array.shape[1]]
+    values = _libraries.host_array(array, name)
+    _matrix.check_rank(values.shape, name)
+    known = getattr(function, "__name__", "")
+    if _metrics.NAMES.get(known) == known and values.dtype.kind in "biuf":
+        return values.astype(bool if known in _TAKE_BOOLEANS else np.float64, copy=False)
+    return values
+
+
+def estimated_keyword(function: Function) -> str | None:
+    return {"seuclidean": "V", "mahalanobis": "VI"}.get(getattr(function, "__name__", ""))
+
+
+@contextmanager
+def _reporting(progress: Progress, total: int) -> Iterator[Callable[[int], object]]:
+    """Gives the function that is to be told how much is done."""
+    if callable(progress):
+        yield lambda done: progress(done, total)
+    elif progress is False:
+        yield lambda done: None
+    else:
+        bar = Bar(forced=progress is True)
+        try:
+            yield lambda done: bar(done, total)
+        finally:
+            bar.close(finished=False)  # If it did finish, its last report has filled it.
 
 
 def pairwise(
@@ -35,31 +60,43 @@ def pairwise(
     out: NDArray[Any],
     progress: Progress,
 ) -> None:
-    filled = 0
-    for i in _each_row(len(a), progress):
-        others = b if layout == _result.RECTANGLE else b[i + 1 :]
-        row = np.fromiter((function(a[i], other) for other in others), np.float64, len(others))
-        if layout == _result.CONDENSED:
-            out[filled : filled + len(row)] = row
-            filled += len(row)
-        elif layout == _result.SQUAREFORM:
-            out[i, i] = 0
-            out[i, i + 1 :] = out[i + 1 :, i] = row
-        else:
-            out[i] = row
+    rectangle, done = layout == _result.RECTANGLE, 0
+    if layout == _result.SQUAREFORM:
+        np.fill_diagonal(out, 0)
+    with _reporting(progress, out.size if rectangle else len(a) * (len(a) - 1) // 2) as report:
+        for i, own in enumerate(a):
+            others = b if rectangle else b[i + 1 :]
+            row = np.fromiter((function(own, other) for other in others), np.float64, len(others))
+            if rectangle:
+                out[i] = row
+            elif layout == _result.CONDENSED:
+                out[done : done + len(row)] = row
+            else:
+                out[i, i + 1 :] = out[i + 1 :, i] = row
+            done += len(row)
+            report(done)
+
+
+def count(features: int, layout: int, counts: NDArray[Any]) -> None:
+    counts[...] = features
+    if layout == _result.SQUAREFORM:
+        np.fill_diagonal(counts, 0)
 
 
 def neighbours(
     function: Function,
-    queries: NDArray[Any] | None,
-    rows: NDArray[Any],
+    a: NDArray[Any],
+    b: NDArray[Any] | None,
     results: tuple[NDArray[Any], NDArray[Any]],
     progress: Progress,
 ) -> None:
+    """For each row of `a`, the nearest rows of `b`, or without it the nearest others of `a`."""
     distances, indices = results
-    for i in _each_row(len(distances), progress):
-        query = rows[i] if queries is None else queries[i]
-        others = np.delete(np.arange(len(rows)), [i] if queries is None else [])
-        row = np.fromiter((function(query, rows[j]) for j in others), distances.dtype, len(others))
-        nearest = np.argsort(row, kind="stable")[: distances.shape[1]]
-        distances[i], indices[i] = row[nearest], others[nearest]
+    candidates = a if b is None else b
+    with _reporting(progress, len(a)) as report:
+        for i, query in enumerate(a):
+            others = np.delete(np.arange(len(candidates)), [i] if b is None else [])
+            row = np.fromiter((function(query, candidates[j]) for j in others), distances.dtype)
+            nearest = np.argsort(row, kind="stable")[: distances.shape[1]]
+            distances[i], indices[i] = row[nearest], others[nearest]
+            report(i + 1)

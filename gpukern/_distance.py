@@ -1,6 +1,5 @@
 """pdist, cdist and kneighbors."""
 
-import operator
 from collections.abc import Callable
 from typing import Any, SupportsIndex
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpukern import _native, _result
-from gpukern._call import Operand, Progress, overlaps
+from gpukern._call import Progress, integer
 from gpukern._problem import Problem
 
 _INT64 = np.dtype(np.int64)
@@ -125,7 +124,7 @@ def cdist(
     array([[7., 2.]])
     """
     problem = Problem(
-        {"XA": XA} if XA is XB else {"XA": XA, "XB": XB},
+        {"XA": XA, "XB": XB},
         metric,
         keywords,
         out=out,
@@ -171,8 +170,7 @@ def kneighbors(
     >>> gpukern.kneighbors([[0], [1], [5]], 1)[1].ravel()
     array([1, 0, 1])
     """
-    if isinstance(k, bool) or not hasattr(k, "__index__"):
-        raise TypeError(f"k must be an integer, not {type(k).__name__}")
+    k = integer(k, "k")
     problem = Problem(
         {"X": X} if queries is None else {"queries": queries, "X": X},
         metric,
@@ -185,17 +183,18 @@ def kneighbors(
         stream=stream,
     )
     candidates = problem.rows[-1] - (queries is None)
-    shape = (problem.rows[0], operator.index(k))
-    if not 1 <= shape[1] <= candidates:
+    shape = (problem.rows[0], k)
+    if not 1 <= k <= candidates:
         raise ValueError(
             f"k must be from 1 to the {max(candidates, 0)} rows to choose from, not {k}"
         )
     call = problem.call
     wanted = _result.result_dtype(call, problem.matrices, dtype)
-    distances = call.empty(shape, wanted)
+    advice = "ask for fewer neighbours, or pass the queries in batches"
+    distances = _result.allocate(call, shape, wanted, advice)
     working = _result.working_dtype(wanted)
-    target = distances if wanted == working else call.empty(shape, working)
-    indices = call.empty(shape, _INT64)
+    target = distances if wanted == working else _result.allocate(call, shape, working, advice)
+    indices = _result.allocate(call, shape, _INT64, advice)
     problem.neighbours(target, indices)
     if target is not distances:
         call.run(_native.copy, distances, target)
@@ -221,7 +220,7 @@ def _pairwise(
 
     working = _result.working_dtype(wanted)
     direct = result.dtype == working and (
-        out is None or _is_writable_in_place(problem, result, counts)
+        out is None or _result.is_writable_in_place(result, counts, problem.matrices)
     )
     target = result if direct else _result.allocate(call, shape, working)
     problem.pairwise(layout, target, counts)
@@ -229,13 +228,3 @@ def _pairwise(
         call.run(_native.copy, result, target)
     distances = call.deliver(result) if out is None else out
     return distances if counts is None else (distances, call.deliver(counts))
-
-
-def _is_writable_in_place(problem: Problem, out: Operand, counts: Operand | None) -> bool:
-    """Kernels need `out` aligned, apart from the inputs, and on the same side as the counts."""
-    on_host = isinstance(out, np.ndarray)
-    return (
-        (not isinstance(out, np.ndarray) or out.flags.aligned)
-        and (counts is None or isinstance(counts, np.ndarray) == on_host)
-        and not any(overlaps(out, matrix.values) for matrix in problem.matrices)
-    )

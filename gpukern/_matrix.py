@@ -35,33 +35,38 @@ def to_matrix(call: Call, array: Any, name: str, columns: bool) -> Matrix:
     """The matrix whose rows are to be compared. Large inputs are neither read nor copied."""
     if type(array) is np.ndarray:
         matrix = Matrix(array)
-    elif hasattr(array, "nnz"):
-        raise ValueError(f"{name} is a sparse matrix, which is not supported: use {name}.toarray()")
     elif hasattr(array, "iloc") and hasattr(array, "columns"):
         matrix = Matrix(_frame_values(array, name))
     elif isinstance(array, np.ndarray) and hasattr(array, "mask"):
         masked: Any = array
         matrix = Matrix(np.asarray(array), np.broadcast_to(masked.mask, array.shape))
-    elif _is_stored(array):
-        matrix = _stored_matrix(array, name)
     else:
-        matrix = Matrix(call.read(array, name))
+        check_dense(array, name)
+        matrix = _stored_matrix(array, name) if is_stored(array) else Matrix(call.read(array, name))
 
-    values = matrix.values
-    if values.ndim != 2:
-        raise ValueError(f"{name} must be a 2-dimensional array, but its shape is {values.shape}")
-    if values.dtype.kind not in "biuf":
-        matrix = matrix._replace(values=_as_numbers(matrix, name))
-    return matrix.transposed(_chunk(array, 0)) if columns else matrix
+    check_rank(matrix.values.shape, name)
+    if matrix.values.dtype.kind not in "biuf":
+        matrix = matrix._replace(values=to_float64(matrix.values, name))
+    return matrix.transposed(_chunk(array, 0) if matrix.read else 0) if columns else matrix
 
 
-def _as_numbers(matrix: Matrix, name: str) -> NDArray[np.float64]:
-    values = matrix.values
-    if values.dtype.kind != "O" or matrix.read or not isinstance(values, np.ndarray):
+def check_dense(array: Any, name: str) -> None:
+    if hasattr(type(array), "nnz"):
+        raise ValueError(f"{name} is a sparse matrix, which is not supported: use {name}.toarray()")
+
+
+def check_rank(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"{name} must be a 2-dimensional array, but its shape is {shape}")
+
+
+def to_float64(values: Operand, name: str) -> NDArray[np.float64]:
+    """A C-ordered copy on the host, of real numbers or of objects that are such."""
+    if values.dtype.kind not in "biufO":
         raise ValueError(f"{name} must hold real numbers, but its dtype is {values.dtype}")
     try:
-        return values.astype(np.float64)
-    except (TypeError, ValueError) as error:
+        return np.array(values, np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
 
 
@@ -86,7 +91,7 @@ def _holds_numbers(column: Any) -> bool:
     )
 
 
-def _is_stored(array: Any) -> bool:
+def is_stored(array: Any) -> bool:
     """Whether the array lies in a store, such as Zarr or HDF5, and is read by slicing."""
     kind = type(array)
     return (
@@ -100,7 +105,8 @@ def _is_stored(array: Any) -> bool:
 
 def _chunk(array: Any, axis: int) -> int:
     chunks = getattr(array, "chunks", None)
-    return chunks[axis] if isinstance(chunks, tuple) and isinstance(chunks[axis], int) else 0
+    length = chunks[axis] if isinstance(chunks, tuple) and len(chunks) == 2 else 0
+    return min(length, array.shape[axis]) if isinstance(length, int) else 0
 
 
 def _stored_matrix(store: Any, name: str) -> Matrix:
@@ -115,5 +121,11 @@ def _stored_matrix(store: Any, name: str) -> Matrix:
             raise ValueError(f"{name} gave shape {block.shape} for a {rows} x {features} slice")
         return block
 
-    stand_in = np.broadcast_to(np.zeros((), store.dtype), tuple(store.shape))
-    return Matrix(stand_in, read=read, grain=_chunk(store, -1) if stand_in.ndim == 2 else 0)
+    if store.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, but its dtype is {store.dtype}")
+    try:
+        stand_in = np.broadcast_to(np.zeros((), store.dtype), tuple(store.shape))
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} has an unknown or impossible shape, {store.shape}") from None
+    check_rank(stand_in.shape, name)
+    return Matrix(stand_in, read=read, grain=_chunk(store, 1))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukern._call import Call
-from gpukern._matrix import Matrix
+from gpukern._device_array import as_operand
+from gpukern._matrix import Matrix, to_float64
 
 Vector = NDArray[np.float64]
 
@@ -112,7 +112,6 @@ def define(
     estimate: Callable[[str], Vector],
 ) -> Metric:
     """The metric for these keywords. `estimate` gives the default "V" or "VI"."""
-    check_keywords(name, keywords)
     if name == "seuclidean":
         variances = _parameter(keywords, "V", (features,))
         with np.errstate(all="ignore"):
@@ -127,9 +126,10 @@ def define(
     if name != "minkowski":
         return Metric(name, weights)
     p = keywords.get("p", 2.0)
-    if isinstance(p, str) or not hasattr(p, "__float__"):
+    if not hasattr(p, "__float__") or getattr(p, "ndim", 0):
         raise TypeError(f"p must be a number, not {type(p).__name__}")
-    return Metric(_POWERS.get(float(p), name), weights, p=float(p))
+    p = to_float64(np.asarray(as_operand(p, "p")), "p").item()
+    return Metric(_POWERS.get(p, name), weights, p=p)
 
 
 def _parameter(keywords: dict[str, Any], name: str, shape: tuple[int, ...]) -> Vector | None:
@@ -137,14 +137,12 @@ def _parameter(keywords: dict[str, Any], name: str, shape: tuple[int, ...]) -> V
     given = keywords.get(name)
     if given is None:
         return None
-    values = np.asarray(Call((given,), None, None, None).read(given, name))
-    if values.dtype.kind not in "biufO":
-        raise ValueError(f"{name} must hold real numbers, but its dtype is {values.dtype}")
+    values = np.asarray(as_operand(given, name))
     if values.shape != shape:
         raise ValueError(
             f"{name} must have shape {shape} for {shape[0]} features, not {values.shape}"
         )
-    return np.array(values, np.float64, order="C")
+    return to_float64(values, name)
 
 
 def _mahalanobis(inverse: Vector) -> Metric:

@@ -11,6 +11,9 @@ from gpukern._call import Call, Operand, Progress
 from gpukern._estimate import estimate
 from gpukern._matrix import Matrix, to_matrix
 
+# The core counts terms, and the bytes that it keeps for each row, in 64 bits.
+_MAX_TERMS, _MAX_ROWS = 2**62, 2**56
+
 
 class Problem:
     """One or two matrices and a metric. Nothing is computed until a method is called."""
@@ -36,78 +39,81 @@ class Problem:
         self.call = Call(tuple(arrays.values()), out, device, stream, progress)
 
         if self._name is None:
-            self.matrices = self._rows_for_function(missing)
+            self.matrices = self._read_for_function(missing)
         else:
+            _metrics.check_keywords(self._name, keywords)
             self.matrices = self._read(self.call)
             self._sentinel = _metrics.check_sentinel(self._name, missing, self.matrices)
         self.rows = [matrix.values.shape[0] for matrix in self.matrices]
-        self.features, *other = (matrix.values.shape[1] for matrix in self.matrices)
-        if other and other[0] != self.features:
+        self.features, other = self.matrices[0].values.shape[1], self.matrices[-1].values.shape[1]
+        if other != self.features:
             raise ValueError(
                 f"{' and '.join(arrays)} must have the same number of "
-                f"{'rows' if columns else 'columns'} (features), not {self.features} and {other[0]}"
+                f"{'rows' if columns else 'columns'} (features), not {self.features} and {other}"
             )
 
     def pairwise(self, layout: int, out: Operand, counts: Operand | None) -> None:
-        if self._name is None:
-            a, b = self._host(self.matrices[0].values), self._host(self.matrices[-1].values)
-            _callable.pairwise(self._function(), a, b, layout, self._host(out), self._progress)
-            if counts is not None:
-                _callable.pairwise(
-                    lambda *_: self.features, a, b, layout, self._host(counts), progress=False
-                )
-        else:
-            self.call.run(_native.pairwise, *self._native(self._name), out, counts, layout)
+        a, b = self.matrices[0], self.matrices[-1]
+        if self._name is not None:
+            metric = self._define(self._name)
+            self.call.run(_native.pairwise, metric, a, None if b is a else b, out, counts, layout)
+            return
+        _callable.pairwise(
+            self._function(), _host(a.values), _host(b.values), layout, _host(out), self._progress
+        )
+        if counts is not None:
+            _callable.count(self.features, layout, _host(counts))
 
     def neighbours(self, distances: Operand, indices: Operand) -> None:
-        if self._name is None:
-            *queries, rows = (self._host(matrix.values) for matrix in self.matrices)
-            results = self._host(distances), self._host(indices)
-            _callable.neighbours(
-                self._function(), queries[0] if queries else None, rows, results, self._progress
-            )
-        else:
-            self.call.run(_native.neighbours, *self._native(self._name), distances, indices)
+        a, b = self.matrices[0], self.matrices[1] if len(self.matrices) == 2 else None
+        if self._name is not None:
+            self.call.run(_native.neighbours, self._define(self._name), a, b, distances, indices)
+            return
+        others = None if b is None else _host(b.values)
+        results = _host(distances), _host(indices)
+        _callable.neighbours(self._function(), _host(a.values), others, results, self._progress)
 
     def _read(self, call: Call) -> tuple[Matrix, ...]:
-        return tuple(to_matrix(call, x, name, self._columns) for name, x in self._arrays.items())
+        """An array that is passed twice gives the same matrix twice."""
+        read: dict[int, Matrix] = {}
+        for name, array in self._arrays.items():
+            if id(array) not in read:
+                read[id(array)] = to_matrix(call, array, name, self._columns)
+        return tuple([read[id(array)] for array in self._arrays.values()])
 
     def _estimate(self, keyword: str) -> _metrics.Vector:
         quiet = Call(tuple(self._arrays.values()), None, self._device, self._stream, False)
-        return estimate(quiet, self._read(quiet), keyword)
+        return estimate(quiet, self._read(quiet) if quiet.on_device else self.matrices, keyword)
 
-    def _native(self, name: str) -> tuple[_metrics.Metric, Matrix, Matrix | None]:
+    def _define(self, name: str) -> _metrics.Metric:
+        rows, columns = self.rows[0], self.rows[-1]
+        if rows * columns * self.features > _MAX_TERMS or max(rows, columns) > _MAX_ROWS:
+            raise ValueError(
+                f"{rows:,} x {columns:,} pairs of {self.features:,} features are too many for one "
+                f"call: split {' or '.join(self._arrays)}"
+            )
         metric = _metrics.define(name, self._keywords, self.features, self._estimate)
         if self._sentinel is not None or not self._rescale:
             metric = metric._replace(sentinel=self._sentinel, rescale=self._rescale)
-        return metric, self.matrices[0], self.matrices[1] if len(self.matrices) == 2 else None
+        return metric
 
-    def _rows_for_function(self, missing: object) -> tuple[Matrix, ...]:
-        """Whole host arrays of any dtype: a function may compare text, for one."""
+    def _read_for_function(self, missing: object) -> tuple[Matrix, ...]:
         if missing is not None or any(np.ma.isMaskedArray(x) for x in self._arrays.values()):
             raise ValueError("a callable metric cannot skip missing or masked values")
         if self.call.on_device or self._device not in (None, "cpu"):
             raise ValueError("a callable metric runs on the host: pass host arrays, and no device")
-        matrices = []
-        for name, array in self._arrays.items():
-            values = np.asarray(array)
-            if values.ndim != 2:
-                raise ValueError(
-                    f"{name} must be a 2-dimensional array, but its shape is {values.shape}"
-                )
-            matrices.append(Matrix(values.T if self._columns else values))
-        return tuple(matrices)
+        arrays = (_callable.rows(self._metric, x, name) for name, x in self._arrays.items())
+        return tuple(Matrix(values.T if self._columns else values) for values in arrays)
 
     def _function(self) -> _callable.Function:
         keywords = dict(self._keywords)
-        # SciPy knows its own functions by name, and gives them their default V or VI.
-        needed = {"seuclidean": "V", "mahalanobis": "VI"}.get(getattr(self._metric, "__name__", ""))
+        needed = _callable.estimated_keyword(self._metric)
         if needed and keywords.get(needed) is None:
             keywords[needed] = self._estimate(needed)
         return functools.partial(self._metric, **keywords)
 
-    @staticmethod
-    def _host(operand: Operand) -> NDArray[Any]:
-        if not isinstance(operand, np.ndarray):
-            raise ValueError("a callable metric runs on the host, so out must be a NumPy array")
-        return operand
+
+def _host(operand: Operand) -> NDArray[Any]:
+    if not isinstance(operand, np.ndarray):
+        raise ValueError("a callable metric runs on the host, so out must be a NumPy array")
+    return operand

@@ -2,18 +2,21 @@
 
 import math
 import os
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpukern._call import Call, Operand
+from gpukern._call import Call, Operand, overlaps
+from gpukern._device_array import _device_of
 from gpukern._matrix import Matrix
 
 CONDENSED, SQUAREFORM, RECTANGLE = range(3)  # gk_layout in csrc/core/distance.h
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_HOST_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+_WAYS_OUT = "pass a memory map (numpy.memmap) as `out`, or use kneighbors for the nearest rows"
 
 
 def result_dtype(
@@ -42,22 +45,43 @@ def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def check_out(out: Operand, shape: tuple[int, ...]) -> None:
     if out.shape != shape:
         raise ValueError(f"out must have shape {shape}, not {out.shape}")
-    step = out.dtype.itemsize
-    for length, stride in zip(reversed(shape), reversed(out.strides), strict=True):
-        if length > 1 and stride != step and out.size:
-            raise ValueError("out must be C-contiguous")
-        step *= length
+    if not (out.flags.c_contiguous if isinstance(out, np.ndarray) else out.is_c_contiguous()):
+        raise ValueError("out must be C-contiguous")
 
 
-def allocate(call: Call, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Operand:
+def is_writable_in_place(out: Operand, counts: Operand | None, inputs: tuple[Matrix, ...]) -> bool:
+    """Kernels need `out` aligned, on the same device as the counts, and apart from the inputs."""
+    aligned = (
+        out.flags.aligned if isinstance(out, np.ndarray) else out._pointer % out.dtype.itemsize == 0
+    )
+    read = (x for matrix in inputs for x in (matrix.values, matrix.mask) if x is not None)
+    return (
+        aligned
+        and (counts is None or _device_of(counts) == _device_of(out))
+        and not any(not x.dtype.hasobject and overlaps(out, x) for x in read)
+    )
+
+
+def allocate(
+    call: Call, shape: tuple[int, ...], dtype: np.dtype[Any], advice: str = _WAYS_OUT
+) -> Operand:
     size = math.prod(shape) * dtype.itemsize
     try:
         # The system may promise more than it has, and kill the process when it is written.
-        if call.on_device or size <= _HOST_MEMORY:
+        if size < 2**28 or call.on_gpu or size <= _host_memory():
             return call.empty(shape, dtype)
     except MemoryError:
         pass
     raise MemoryError(
-        f"the result needs {size} bytes ({size / 1e9:,.1f} GB), more than there is room for: pass "
-        "a memory map (numpy.memmap) as `out`, or use kneighbors for the nearest rows alone"
+        f"the result needs {size:,} bytes ({size / 1e9:,.1f} GB), more than there is room for: "
+        + advice
     )
+
+
+def _host_memory() -> int:
+    """The machine's, or less in a container."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError), open(path) as file:
+            limits.append(int(file.read()))
+    return min(limits)

@@ -1,13 +1,12 @@
 """Windows, row switch and sums."""
 
-import operator
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpukern import _native
-from gpukern._call import Call, Operand, broadcast_to, overlaps
+from gpukern._call import Call, Operand, broadcast_to, integer, overlaps
 
 __all__ = ["row_switch", "sum", "sum_of_squares", "window_sqdiff"]
 
@@ -26,12 +25,6 @@ def read_real(call: Call, array: Any, name: str) -> Operand:
     if operand.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {operand.dtype}")
     return operand
-
-
-def integer(value: Any, name: str) -> int:
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    return operator.index(value)
 
 
 def _axis(axis: Any, ndim: int) -> int:
@@ -192,10 +185,18 @@ def row_switch(
     shape = _broadcast_shapes(if_true=yes.shape, if_false=no.shape)
     shape = (1,) * (len(ones) + 1 - len(shape)) + shape
     if shape[0] not in (1, rows.shape[0]):
-        raise ValueError(f"mask has {rows.shape[0]} values for {shape[0]} rows")
+        raise ValueError(
+            f"mask has {rows.shape[0]} values for {shape[0]} rows of if_true and if_false"
+        )
     shape = (rows.shape[0], *shape[1:])
     pairs = (if_true, yes), (if_false, no)
-    dtype = np.result_type(*(given if type(given) in _SCALARS else x.dtype for given, x in pairs))
+    kinds = [given if type(given) in _SCALARS else x.dtype for given, x in pairs]
+    try:
+        dtype = np.result_type(*kinds)
+    except TypeError:
+        raise TypeError(
+            f"if_true and if_false have no common dtype: {yes.dtype} and {no.dtype}"
+        ) from None
     if dtype.hasobject:
         raise TypeError(f"if_true and if_false must have a fixed-size dtype, not {dtype}")
 

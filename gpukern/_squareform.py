@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukern import _native
-from gpukern._call import Call
+from gpukern._call import Call, Operand
+from gpukern._matrix import check_dense
+from gpukern._result import allocate
 
 
 def squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
@@ -32,20 +34,22 @@ def squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
            [1, 0, 3],
            [2, 3, 0]])
     """
+    if not isinstance(force, str):
+        raise TypeError(f"force must be 'no', 'tomatrix' or 'tovector', not {force!r}")
+    check_dense(X, "X")
     call = Call((X,), None, None, None, progress=False)
     source = call.read(X, "X")
     if source.ndim == 0:
         source = source.reshape(1)
     shape = _converted_shape(source.shape, force.lower())
-    if isinstance(source, np.ndarray):
-        dtype = source.dtype
-        if checks and source.ndim == 2 and not (dtype.char in "fd" and _is_native(source)):
-            _check_matrix(source)
-            checks = False
-        if dtype.hasobject:  # References cannot be moved as bytes, but their positions can.
-            positions = np.arange(1, source.size + 1).reshape(source.shape)
-            return np.append(np.zeros(1, dtype), source)[squareform(positions, checks=False)]
-    result = call.empty(shape, source.dtype)
+    dtype = source.dtype
+    if checks and source.ndim == 2 and not _is_checked_natively(source):
+        _check_matrix(np.asarray(source))
+        checks = False
+    if dtype.hasobject:  # References cannot be moved as bytes, but their positions can.
+        positions = np.arange(1, source.size + 1).reshape(source.shape)
+        return np.append(np.zeros(1, dtype), source)[squareform(positions, checks=False)]
+    result = allocate(call, shape, dtype, "a narrower dtype needs less")
     call.run(_native.squareform, result, source, checks)
     return call.deliver(result)
 
@@ -68,8 +72,9 @@ def _converted_shape(shape: tuple[int, ...], force: str) -> tuple[int, ...]:
     return (n, n)
 
 
-def _is_native(array: NDArray[Any]) -> bool:
-    return array.dtype.isnative and array.flags.aligned
+def _is_checked_natively(array: Operand) -> bool:
+    dtype, aligned = array.dtype, not isinstance(array, np.ndarray) or array.flags.aligned
+    return dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative and aligned
 
 
 def _check_matrix(matrix: NDArray[Any]) -> None:

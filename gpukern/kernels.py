@@ -25,9 +25,9 @@ from numpy.typing import NDArray
 
 import gpukern
 from gpukern import _native
-from gpukern._call import Call, Operand, broadcast_to, overlaps
+from gpukern._call import Call, Operand, broadcast_to, integer, overlaps
 from gpukern._device_array import as_operand
-from gpukern._series import integer, read_real, total_dtype
+from gpukern._series import read_real, total_dtype
 
 __all__ = [
     "pdist_cityblock_colm_nb",

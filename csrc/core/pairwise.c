@@ -80,6 +80,23 @@ static gk_status run_bands(walk *state) {
     return GK_OK;
 }
 
+// `item` is the bytes of one pair's results.
+static gk_status fill(gk_call *call, const gk_problem *problem, double item, walk *state) {
+    const gk_array *out = state->homes[0];
+    gk_demand demand = {.result_moves = !gk_is_resident(call, out)};
+    if (demand.result_moves && state->layout == GK_CONDENSED)
+        demand.result_row_bytes = 2 * item * (double)problem->a.values.shape[0];
+    else if (demand.result_moves)
+        demand.result_pair_bytes = 2 * item;
+
+    gk_status status = gk_pairs_open(&state->pairs, call, problem, out->type == GK_F32, demand);
+    if (status == GK_OK) status = run_bands(state);
+    for (int i = 0; i < state->outputs; i++)
+        status = gk_ferry_close(call, &state->ferries[i], status);
+    gk_pairs_close(&state->pairs);
+    return status;
+}
+
 static gk_status mirror(gk_call *call, const gk_array *matrix, bool zero_diagonal) {
     const gk_backend *owner = matrix->device == GK_HOST ? &gk_cpu_backend : call->backend;
     return owner->distance->mirror(call, matrix->data, matrix->shape[0], matrix->itemsize,
@@ -93,19 +110,10 @@ gk_status gk_pairwise(gk_call *call, const gk_problem *problem, gk_layout layout
     GK_TRY(gk_pairs_begin(call, problem, count, out, count * item));
     if (size == 0) return GK_OK;
 
-    gk_demand demand = {.result_moves = !gk_is_resident(call, out)};
-    if (demand.result_moves && layout == GK_CONDENSED)
-        demand.result_row_bytes = 2 * item * (double)problem->a.values.shape[0];
-    else if (demand.result_moves)
-        demand.result_pair_bytes = 2 * item;
-
     walk state = {.layout = layout, .outputs = counts ? 2 : 1, .homes = {out, counts}};
-    gk_status status = gk_pairs_open(&state.pairs, call, problem, out->type == GK_F32, demand);
-    if (status == GK_OK) status = run_bands(&state);
-    for (int i = 0; i < state.outputs; i++)
-        status = gk_ferry_close(call, &state.ferries[i], status);
-    gk_pairs_close(&state.pairs);
-    if (status != GK_OK || layout == GK_CONDENSED || !state.pairs.self) return status;
+    // The square of no rows is a single zero, like that of one row.
+    if (problem->a.values.shape[0] > 0) GK_TRY(fill(call, problem, item, &state));
+    if (layout == GK_CONDENSED || (layout == GK_RECTANGLE && !state.pairs.self)) return GK_OK;
     for (int i = 0; i < state.outputs; i++)
         GK_TRY(mirror(call, state.homes[i], layout == GK_SQUAREFORM));
     return GK_OK;
