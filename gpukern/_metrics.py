@@ -126,7 +126,7 @@ def define(
     if name != "minkowski":
         return Metric(name, weights)
     p = keywords.get("p", 2.0)
-    if not hasattr(p, "__float__") or getattr(p, "ndim", 0):
+    if not hasattr(p, "__float__") or getattr(p, "ndim", 0) > 0:
         raise TypeError(f"p must be a number, not {type(p).__name__}")
     p = to_float64(np.asarray(as_operand(p, "p")), "p").item()
     return Metric(_POWERS.get(p, name), weights, p=p)
