@@ -34,7 +34,8 @@ typedef struct {
     gk_sink sink;
 
     gk_loop loop;
-    double lowest; // For integer loops: a value's code is gk_read() - lowest, from 0 to `top`.
+    gk_loop direct; // The loop to which a guarded one hands the block back.
+    double lowest;  // For integer loops: a value's code is gk_read() - lowest, from 0 to `top`.
     int top;
     gk_planes planes[GK_MAX_SUMS];
     int64_t spare; // Bytes that may be used beyond the packed rows, to split the feature axis.

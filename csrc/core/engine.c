@@ -130,7 +130,7 @@ static gk_status consider_values(gk_call *call, const choice *choosing, gk_block
         if (profile.lowest < 0 || profile.highest > 1) return GK_OK;
         profile.lowest = 0;
     }
-    if (profile.highest - profile.lowest > 255) return GK_OK;
+    if (profile.highest - profile.lowest > 255 || fabs(profile.lowest) > 0x1p52) return GK_OK;
     block->lowest = profile.lowest;
     block->top = (int)fmax(profile.highest - profile.lowest, 1);
     *best = faster(*best, weigh_integers(choosing, block->top, block->planes));
@@ -142,9 +142,9 @@ gk_status gk_choose_loop(gk_call *call, const gk_traits *traits, int64_t room, g
     const choice choosing = {traits, room, call->engine, block};
     candidate best = {GK_GENERAL_LOOP, 0, 1};
     if (block->features > 0) {
-        const gk_loop direct =
+        block->direct =
             gk_direct_loop(&block->metric, block->a.type, block->b.type, block->sink.single);
-        best = weigh(&choosing, direct, 1, 1);
+        best = weigh(&choosing, block->direct, 1, 1);
         const candidate safe = best;
         if (call->engine != GK_DIRECT) GK_TRY(consider_values(call, &choosing, block, &best));
         if (call->engine != GK_ANY_ENGINE && LOOPS[best.loop].engine != call->engine) best = safe;

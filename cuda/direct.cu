@@ -1,0 +1,148 @@
+// The tuned loop for |x - y| and (x - y)^2: each thread keeps 8 x 8 sums in registers.
+#include "pack.cuh"
+
+constexpr int DIRECT_SLAB = 8192, DIRECT_STAGES = 3;
+constexpr int UNROLL = 4; // Levels between tests for the end.
+
+template <class T, bool SQUARE>
+struct term {
+    static constexpr int RUN = sizeof(T) == 4 ? 128 : 2048; // Features, for 1e-5 or 1e-12.
+    static __device__ T add(T sum, T x, T y) {
+        const T gap = x - y;
+        return SQUARE ? fma(gap, gap, sum) : sum + fabs(gap);
+    }
+};
+
+template <>
+struct term<unsigned, false> { // Four codes to a word.
+    static constexpr int RUN = 0;
+    static __device__ unsigned add(unsigned sum, unsigned x, unsigned y) {
+        asm("vabsdiff4.u32.u32.u32.add %0, %1, %2, %0;" : "+r"(sum) : "r"(x), "r"(y));
+        return sum;
+    }
+};
+
+template <class T>
+struct alignas(16) vector {
+    static constexpr int WIDTH = 16 / sizeof(T);
+    T at[WIDTH];
+};
+
+// A half-warp has eight consecutive rows, and its lanes take the columns a vector at a time.
+template <class T>
+static __device__ __forceinline__ int column_of_thread(int c) {
+    constexpr int WIDTH = vector<T>::WIDTH;
+    return (c / WIDTH * 16 + int(threadIdx.x % 16)) * WIDTH;
+}
+
+template <class T, bool SQUARE>
+static __device__ __forceinline__ void add_level(T (&sums)[64], const T *a, const T *b) {
+    constexpr int WIDTH = vector<T>::WIDTH;
+    vector<T> x[8 / WIDTH], y[8 / WIDTH];
+#pragma unroll
+    for (int v = 0; v < 8 / WIDTH; v++) {
+        x[v] = *(const vector<T> *)(a + threadIdx.x / 16 * 8 + v * WIDTH);
+        y[v] = *(const vector<T> *)(b + column_of_thread<T>(v * WIDTH));
+    }
+#pragma unroll
+    for (int i = 0; i < 64; i++)
+        sums[i] = term<T, SQUARE>::add(sums[i], x[i / 8 / WIDTH].at[i / 8 % WIDTH],
+                                       y[i % 8 / WIDTH].at[i % WIDTH]);
+}
+
+template <class T>
+static __device__ __forceinline__ void emit_tile(const gk_tiling &tiling, const gk_tile &tile,
+                                                 const T (&sums)[64], char *shared) {
+    constexpr int WIDTH = vector<T>::WIDTH, HEIGHT = WIDTH; // Rows that a thread stages at once.
+    static_assert(THREADS / 16 * HEIGHT * STAGED_PITCH * sizeof(T) <=
+                  2 * DIRECT_STAGES * DIRECT_SLAB);
+    T *staged = (T *)shared + threadIdx.x / 32 * 2 * HEIGHT * STAGED_PITCH;
+    T *own = staged + threadIdx.x / 16 % 2 * HEIGHT * STAGED_PITCH;
+#pragma unroll
+    for (int top = 0; top < 8; top += HEIGHT) {
+#pragma unroll
+        for (int i = 0; i < 8 * HEIGHT; i += WIDTH) {
+            vector<T> piece;
+#pragma unroll
+            for (int e = 0; e < WIDTH; e++) piece.at[e] = sums[8 * top + i + e];
+            *(vector<T> *)(own + i / 8 * STAGED_PITCH + column_of_thread<T>(i % 8)) = piece;
+        }
+        __syncwarp();
+#pragma unroll 1
+        for (int r = 0; r < 2 * HEIGHT; r++) {
+            T values[4];
+            gk_read_staged(staged + r * STAGED_PITCH, values);
+            gk_emit_row(tiling, gk_row_of(tiling, tile, r / HEIGHT * 8 + top + r % HEIGHT), 0,
+                        values);
+        }
+        __syncwarp();
+    }
+}
+
+template <class T, bool SQUARE>
+static __global__ void __launch_bounds__(THREADS, sizeof(T) == 4 ? 2 : 1)
+    direct_tiles(const __grid_constant__ gk_tiling tiling, const T *a, const T *b, int levels) {
+    constexpr int LEVELS = DIRECT_SLAB / TILE / sizeof(T); // In a step.
+    constexpr int RUN_STEPS = term<T, SQUARE>::RUN / LEVELS;
+    __shared__ alignas(16) char shared[2 * DIRECT_STAGES * DIRECT_SLAB];
+    gk_tile tile;
+    if (!gk_find_tile(tiling, &tile)) return;
+    const gk_slabs start = {(const char *)a + (tile.row * tiling.steps + tile.first) * DIRECT_SLAB,
+                            (const char *)b +
+                                (tile.column * tiling.steps + tile.first) * DIRECT_SLAB};
+    const bool idle = tile.row * TILE + threadIdx.x / 32 * WARP_ROWS >= tiling.sink.rows;
+    levels = idle ? 0 : levels - tile.first * LEVELS;
+
+    T sums[64] = {};
+    [[maybe_unused]] volatile T totals[64];
+    gk_pipeline<DIRECT_SLAB, DIRECT_STAGES>(
+        shared, tile.steps,
+        [&](int step) {
+            const int64_t offset = int64_t(step) * DIRECT_SLAB;
+            return gk_slabs{start.a + offset, start.b + offset};
+        },
+        [&](int step, gk_slabs slabs) {
+            if constexpr (RUN_STEPS > 0)
+                if (step > 0 && step % RUN_STEPS == 0) gk_end_run(sums, totals, step == RUN_STEPS);
+            const T *x = (const T *)slabs.a, *y = (const T *)slabs.b;
+#pragma unroll 1
+            for (int left = min(levels - step * LEVELS, LEVELS); left > 0; left -= UNROLL) {
+#pragma unroll
+                for (int k = 0; k < UNROLL; k++, x += TILE, y += TILE)
+                    add_level<T, SQUARE>(sums, x, y);
+            }
+        });
+    if (idle) return;
+    if constexpr (RUN_STEPS > 0) {
+        if (tile.steps > RUN_STEPS) {
+#pragma unroll
+            for (int i = 0; i < 64; i++) sums[i] += totals[i];
+        }
+    }
+    emit_tile(tiling, tile, sums, shared);
+}
+
+template <class T, bool SQUARE>
+static gk_status run(gk_call *call, const gk_block *block, int64_t levels) {
+    constexpr int LEVELS = DIRECT_SLAB / TILE / sizeof(T);
+    const int steps = int(gk_ceil_div(levels, LEVELS));
+    gk_packed<T> packed(call);
+    gk_scratch<double> partial(call);
+    gk_tiling tiling;
+    GK_TRY(gk_pack(call, block, int64_t(steps) * LEVELS, &packed));
+    GK_TRY(gk_plan_tiles(call, block, steps, false, &partial, &tiling));
+    direct_tiles<T, SQUARE><<<tiling.grid, THREADS, 0, gk_stream(call)>>>(
+        tiling, packed.a(), packed.b.data, int(levels));
+    GK_TRY(gk_launched());
+    return gk_fold_parts(call, block, tiling, partial.data);
+}
+
+gk_status gk_cuda_direct(gk_call *call, const gk_block *block) {
+    const int64_t features = block->features;
+    const bool square = block->metric.step == GK_SQUARE;
+    if (block->loop == GK_BYTE_ABS_LOOP)
+        return run<unsigned, false>(call, block, gk_ceil_div(features, 4));
+    if (block->loop == GK_FLOAT_LOOP)
+        return (square ? run<float, true> : run<float, false>)(call, block, features);
+    return (square ? run<double, true> : run<double, false>)(call, block, features);
+}
