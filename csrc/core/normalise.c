@@ -76,8 +76,6 @@ static gk_status map_side(gk_pairs *pairs, gk_side *side, gk_preparation prepara
     const int64_t rows = side->reader.matrix->values.shape[0];
     const int64_t band = side == &pairs->a ? pairs->cut.rows : pairs->cut.columns;
     const int64_t bytes = band * (int64_t)sizeof(gk_moments);
-    GK_TRY(gk_allocate_host(call, rows * (int64_t)sizeof(gk_row_map), &side->maps));
-
     workspace work = {0};
     GK_TRY(gk_allocate_host(call, 2 * bytes, &work.total));
     work.part = work.total + band;
@@ -92,9 +90,11 @@ static gk_status map_side(gk_pairs *pairs, gk_side *side, gk_preparation prepara
 
 static gk_status normalise_side(gk_pairs *pairs, gk_side *side) {
     const gk_preparation preparation = pairs->problem->metric.preparation;
+    const int64_t rows = side->reader.matrix->values.shape[0];
+    GK_TRY(gk_allocate_host(pairs->call, rows * (int64_t)sizeof(gk_row_map), &side->maps));
     GK_TRY(map_side(pairs, side, preparation));
     if (preparation == GK_UNIT_SUM) return GK_OK;
-    for (int64_t i = 0; i < side->reader.matrix->values.shape[0]; i++)
+    for (int64_t i = 0; i < rows; i++)
         side->maps[i].scale = preparation == GK_CENTRED ? 1 : inverse_root(side->maps[i].scale);
     return GK_OK;
 }
@@ -114,8 +114,9 @@ gk_status gk_spread(gk_call *call, const gk_problem *problem, gk_row_map *rows) 
     GK_TRY(gk_pairs_begin(call, problem, (double)count, &like, 0));
     gk_pairs pairs;
     gk_status status = gk_pairs_open(&pairs, call, problem, false, (gk_demand){0});
+    pairs.b.maps = rows; // Lent, so not for closing to release.
     if (status == GK_OK) status = map_side(&pairs, &pairs.b, GK_CENTRED);
-    if (status == GK_OK) memcpy(rows, pairs.b.maps, (size_t)count * sizeof *rows);
+    pairs.b.maps = NULL;
     gk_pairs_close(&pairs);
     return status;
 }
