@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from distance_inputs import seeded
-from distance_reference import METRICS
+from distance_inputs import keywords, seeded, values
+from distance_reference import METRICS, check_cdist
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import distance
 from test_distance_blocks import Sliceable
@@ -20,6 +20,16 @@ def test_one_array_on_both_sides_is_stacked_for_the_estimate(route, metric):
     assert_allclose(route.cdist(placed, placed, metric), expected, rtol=1e-11)
     nearest, _ = route.kneighbors(placed, 2, metric, queries=None)
     assert_allclose(nearest, np.sort(distance.squareform(distance.pdist(X, metric)))[:, 1:3])
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_one_row_against_many(route, metric):
+    rng = seeded(metric)
+    for features in (3, 9, 40):
+        X = values(rng, (700, features), metric)
+        options = keywords(rng, metric, features, weighted=features == 9)
+        check_cdist(route, X[:1], X, metric, **options)
+        check_cdist(route, X, X[:1], metric, **options)
 
 
 def test_queries_that_are_the_rows_find_themselves(device):

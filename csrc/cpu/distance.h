@@ -25,10 +25,12 @@ typedef struct {
     int64_t planes;  // 1, but for bits.
 } gk_layout;
 
-// A run of features, for some rows of `a` and one panel of `b`.
+// A run of features, for some rows of `a` and one panel of `b`; or for a thin kernel, `columns`
+// rows of `b` that lie `column_bytes` apart.
 typedef struct {
     const char *a, *b;
     int64_t rows, words;
+    int64_t columns, column_bytes;
     int64_t panel_bytes; // From one panel of `a` to the next.
     double *sums;        // Joined with the run's: [count][area], with `pitch` between rows.
     int64_t count, area, pitch;
@@ -98,6 +100,11 @@ static inline const gk_cpu_kernels *gk_kernels_of(const gk_call *call) {
 // Whether gk_read is gk_raw.
 static inline bool gk_is_raw(const gk_metric *metric, const gk_rows *rows) {
     return !rows->mask && !rows->maps && !metric->has_sentinel && metric->preparation != GK_TRUTH;
+}
+
+// Whether the thin kernels can read the rows where they lie.
+static inline bool gk_needs_no_packing(const gk_metric *metric, const gk_rows *rows) {
+    return rows->type == GK_F64 && rows->feature_stride == 8 && gk_is_raw(metric, rows);
 }
 
 // Whether to read one feature of many rows at a time, rather than many features of one row.

@@ -102,8 +102,7 @@ static panels fetch(const job *work, const side *from, int64_t row, int64_t coun
                     char *scratch) {
     const gk_layout *layout = &work->tiling.layout;
     const gk_rows *rows = from->rows;
-    if (layout->panel == 1 && rows->type == GK_F64 && rows->feature_stride == 8 &&
-        gk_is_raw(&work->block->metric, rows))
+    if (layout->panel == 1 && gk_needs_no_packing(&work->block->metric, rows))
         return (panels){gk_subrows(*rows, row, count, first).data, rows->row_stride};
     const int64_t features = gk_min(work->tiling.run, work->block->features - first);
     const int64_t stride = layout->panel * gk_packed_bytes(layout, features);
@@ -120,13 +119,16 @@ static void add_run(const job *work, const gk_tile *tile, int64_t first, panels 
     const int64_t words =
         gk_ceil_div(gk_min(tiling->run, block->features - first), layout->granule);
     const int64_t plane_bytes = words * layout->word * layout->panel;
-    gk_run run = {.panel_bytes = a.stride,
+    const bool at_once = layout->panel == 1 && block->sink.skip == GK_ALL_PAIRS;
+    gk_run run = {.columns = at_once ? tile->columns : layout->panel,
+                  .column_bytes = b.stride,
+                  .panel_bytes = a.stride,
                   .count = block->metric.sums,
                   .area = tile->area,
                   .pitch = tile->pitch,
                   .weights = block->weights ? block->weights + first : gk_ones,
                   .p = block->metric.p};
-    for (int64_t j = 0; j < tile->columns; j += layout->panel, b.data += b.stride) {
+    for (int64_t j = 0; j < tile->columns; j += run.columns, b.data += b.stride) {
         const int64_t end = tile->column + gk_min(j + layout->panel, tile->columns);
         run.rows = gk_min(tile->rows, end - block->sink.skip - tile->row);
         int64_t offset = 0;

@@ -97,34 +97,43 @@ static double plan_panels(const gk_block *block, gk_tiling *tiling) {
     return cost / kernels->rates[block->loop];
 }
 
-// With few rows on a side, panels would be mostly padding. Switches to the thin kernels, which are
-// as accurate as any loop, if they are faster. Returns the seconds for a term either way.
-static double consider_thin(const gk_call *call, const gk_block *block, double term_seconds,
-                            gk_tiling *tiling) {
+static double thin_seconds(const gk_block *block, const gk_tiling *tiling) {
+    return step_cost(&block->metric) / tiling->kernels->rates[GK_GENERAL_LOOP];
+}
+
+// With few rows on a side, panels would be mostly padding. The thin kernels have none, and are as
+// accurate as any loop.
+static bool is_thin_faster(const gk_call *call, const gk_block *block, const gk_tiling *tiling,
+                           double term_seconds) {
     const gk_metric *metric = &block->metric;
     const int64_t a = block->a.count, b = block->b.count, panel = tiling->layout.panel;
     const bool forced = call->engine == GK_BYTES || call->engine == GK_BITS;
-    if (gk_min(a, b) > 8 || block->features < 16 || metric->step == GK_SPLIT_SQUARE || forced)
-        return term_seconds;
+    if (gk_min(a, b) > 8 || metric->step == GK_SPLIT_SQUARE || forced) return false;
     const gk_rows *longer = a > b ? &block->a : &block->b;
-    if (longer->count > 8 && gk_reads_down(longer, block->features)) return term_seconds;
+    // Short rows are taken a value at a time, which only beats packing them for a single use.
+    if (block->features < 16)
+        return gk_min(a, b) == 1 && step_cost(metric) <= 2 && gk_needs_no_packing(metric, longer);
+    if (longer->count > 8 && gk_reads_down(longer, block->features)) return false;
 
-    const double thin_seconds = step_cost(metric) / tiling->kernels->rates[GK_GENERAL_LOOP];
     const double pairs = (double)(a * b) / (block->nested && a == b ? 2 : 1);
-    const double thin = pairs * (thin_seconds + 4 * PAIR_SECONDS / (double)block->features) +
-                        (double)(a + b) * PACK_SECONDS / 2;
+    const double thin =
+        pairs * (thin_seconds(block, tiling) + 4 * PAIR_SECONDS / (double)block->features) +
+        (double)(a + b) * PACK_SECONDS / 2;
     const double pack_seconds = PACK_SECONDS / (tiling->layout.item == 1 ? 3 : 1);
     const double tiled = (double)(gk_round_up(a, GK_STRIP) * gk_round_up(b, panel)) * term_seconds +
                          (double)(gk_round_up(a, panel) + gk_round_up(b, panel)) * pack_seconds;
-    if (tiled < thin) return term_seconds;
+    return thin <= tiled;
+}
 
+static double plan_thin(const gk_block *block, gk_tiling *tiling) {
+    const gk_metric *metric = &block->metric;
     tiling->layout = (gk_layout){.item = 8, .word = 8, .granule = 1, .panel = 1, .planes = 1};
     tiling->bits = false;
     tiling->alike = block->nested;
     tiling->passes = 1;
     tiling->pass[0] = (gk_pass){tiling->kernels->thin[metric->step][metric->skips], 1, 0, 1};
     tiling->run = GK_LINE / 2;
-    return thin_seconds;
+    return thin_seconds(block, tiling);
 }
 
 // The most whole panels within `limit` rows that `count` rows can use.
@@ -134,7 +143,8 @@ static int64_t fit(int64_t count, int64_t limit, int64_t panel) {
 
 void gk_plan_tiles(const gk_call *call, const gk_block *block, gk_tiling *tiling) {
     tiling->kernels = gk_kernels_of(call);
-    const double term_seconds = consider_thin(call, block, plan_panels(block, tiling), tiling);
+    double term_seconds = plan_panels(block, tiling);
+    if (is_thin_faster(call, block, tiling, term_seconds)) term_seconds = plan_thin(block, tiling);
 
     // Square where it can be; the side that is short leaves its room to the other.
     const int64_t a = block->a.count, b = block->b.count, panel = tiling->layout.panel;

@@ -41,6 +41,11 @@ static void emit(const gk_metric *shared_metric, const gk_sink *shared_sink, con
     // Copies, which the compiler can tell that no result overwrites.
     const gk_metric metric = *shared_metric;
     const gk_sink sink = *shared_sink;
+    if (sink.skip == GK_ALL_PAIRS && sink.columns == 1 && sink.pitch == 1 && tile->pitch == 1) {
+        // A lone column lies in memory as a row does.
+        emit_row(&metric, &sink, tile->row, 0, tile->sums, tile->area, tile->rows);
+        return;
+    }
     for (int64_t r = 0; r < tile->rows; r++) {
         const int64_t i = tile->row + r, skipped = gk_max(0, i + sink.skip - tile->column);
         if (skipped >= tile->columns) break;

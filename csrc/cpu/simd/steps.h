@@ -79,33 +79,45 @@ GK_INLINE void run_general(step_form step, const gk_run *given) {
     }
 }
 
+// Adds to `s` the features of one pair that fill two vectors at a time. Returns how many.
+GK_INLINE int64_t step_along(step_form step, const gk_run *run, const double *a, const double *b,
+                             double *s) {
+    lane_sums even, odd;
+    clear_lanes(step, &even);
+    clear_lanes(step, &odd);
+    int64_t k = 0;
+    while (k + DOUBLES + DOUBLES <= run->words) {
+        step_lanes(step, &even, a + k, b + k, run->weights + k, 1, run->p);
+        k += DOUBLES;
+        step_lanes(step, &odd, a + k, b + k, run->weights + k, 1, run->p);
+        k += DOUBLES;
+    }
+#pragma GCC unroll 4
+    for (int which = 0; which < step.sums; which++) {
+        join_lanes(step, which, even.of[which], odd.of[which]);
+        for (int lane = 0; lane < DOUBLES; lane++)
+            s[which] = gk_join(step.kind, which, s[which], even.of[which][lane]);
+    }
+    return k;
+}
+
 // Not for GK_SPLIT_SQUARE, which needs its features in order.
 GK_INLINE void run_thin(step_form step, const gk_run *given) {
     const gk_run run = *given;
-    const double *b = (const double *)run.b;
     for (int64_t i = 0; i < run.rows; i++) {
         const double *a = (const double *)(run.a + i * run.panel_bytes);
-        lane_sums even, odd;
-        clear_lanes(step, &even);
-        clear_lanes(step, &odd);
-        int64_t k = 0;
-        while (k + DOUBLES + DOUBLES <= run.words) {
-            step_lanes(step, &even, a + k, b + k, run.weights + k, 1, run.p);
-            k += DOUBLES;
-            step_lanes(step, &odd, a + k, b + k, run.weights + k, 1, run.p);
-            k += DOUBLES;
-        }
-        double s[GK_MAX_SUMS] = {0};
+        for (int64_t j = 0; j < run.columns; j++) {
+            const double *b = (const double *)(run.b + j * run.column_bytes);
+            double s[GK_MAX_SUMS] = {0};
+            int64_t k = run.words >= 2 * DOUBLES ? step_along(step, &run, a, b, s) : 0;
 #pragma GCC unroll 1
-        for (; k < run.words; k++) take_step(step, s, a[k], b[k], run.weights[k], run.p);
+            for (; k < run.words; k++) take_step(step, s, a[k], b[k], run.weights[k], run.p);
 #pragma GCC unroll 4
-        for (int which = 0; which < step.sums; which++) {
-            if (which >= run.count) break;
-            join_lanes(step, which, even.of[which], odd.of[which]);
-            for (int lane = 0; lane < DOUBLES; lane++)
-                s[which] = gk_join(step.kind, which, s[which], even.of[which][lane]);
-            double *to = run.sums + which * run.area + i * run.pitch;
-            *to = gk_join(step.kind, which, *to, s[which]);
+            for (int which = 0; which < step.sums; which++) {
+                if (which >= run.count) break;
+                double *to = run.sums + which * run.area + i * run.pitch + j;
+                *to = gk_join(step.kind, which, *to, s[which]);
+            }
         }
     }
 }
