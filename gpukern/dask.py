@@ -105,7 +105,9 @@ def _distances(
         result = gpukern.pdist(chunks[0], metric, square=True, **options)
     else:
         result = gpukern.cdist(chunks[0], chunks[1], metric, **options)
-    return result if isinstance(result, tuple) else (result,)
+    results = result if isinstance(result, tuple) else (result,)
+    # The square of a chunk without rows is not empty, but a single zero.
+    return tuple(x[: len(chunks[0]), : len(chunks[-1])] for x in results)
 
 
 @dataclass(frozen=True)

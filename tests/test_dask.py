@@ -84,6 +84,13 @@ def test_empty(chunked, shape):
     check_pdist(chunked, np.ones(shape), "cityblock")
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "hamming", "cosine"])
+def test_empty_chunks_as_filtering_leaves_them(metric):
+    X = seeded().normal(size=(6, 4))
+    for square in (False, True):
+        check_pdist(Chunked(((0, 2, 0, 4), (3, 0, 1))), X, metric, square=square)
+
+
 def test_alias_callable_and_numpy_input():
     X = whole(seeded(), (9, 6), 0, 9)
     expected = distance.cdist(X, X, "cityblock")
