@@ -32,6 +32,12 @@ def test_one_row_against_many(route, metric):
         check_cdist(route, X, X[:1], metric, **options)
 
 
+def test_rows_too_long_to_normalise_at_once(device):
+    X = seeded().integers(0, 100, (2, 1024), np.int8)
+    result = gpukern.pdist(np.tile(X, 5000), "correlation", device=device)
+    assert_allclose(result, distance.pdist(X, "correlation"), 0, 1e-12)
+
+
 def test_queries_that_are_the_rows_find_themselves(device):
     X = seeded().normal(size=(9, 3))
     assert_array_equal(gpukern.kneighbors(X, 1, queries=X, device=device)[1].ravel(), range(9))

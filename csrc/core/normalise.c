@@ -4,6 +4,9 @@
 
 #include "core/pairs.h"
 
+// A GPU gives a row to one warp, and cannot be interrupted until that is done.
+enum { MOST_FEATURES = 1 << 22 };
+
 // Moments of a band of rows. Both sides cut features alike, so equal rows get equal maps.
 typedef struct {
     gk_moments *total, *part; // On the host.
@@ -17,7 +20,7 @@ static gk_status measure(gk_pairs *pairs, gk_side *side, gk_span span, const wor
     const gk_array to = gk_dense(work->part, GK_F64, GK_HOST, 1, &doubles);
     memset(work->total, 0, (size_t)span.rows * sizeof(gk_moments));
     for (span.feature = 0; span.feature < features; span.feature += span.features) {
-        span.features = gk_min(pairs->cut.features, features - span.feature);
+        span.features = gk_min(gk_min(pairs->cut.features, MOST_FEATURES), features - span.feature);
         gk_rows rows;
         const double *weights;
         GK_TRY(gk_pairs_fetch(pairs, side, span, &rows));
