@@ -1,7 +1,10 @@
 // The tuned loop for |x - y| and (x - y)^2: each thread keeps 8 x 8 sums in registers.
 #include "pack.cuh"
+#include "pipeline.cuh"
 
-constexpr int DIRECT_SLAB = 8192, DIRECT_STAGES = 3;
+constexpr int DIRECT_SLAB = 8192, DIRECT_STAGES = 2;
+constexpr int STAGED_BYTES = THREADS / 16 * STAGED_PITCH * 16; // A vector's width of rows each.
+static_assert(STAGED_BYTES >= 2 * DIRECT_STAGES * DIRECT_SLAB);
 constexpr int UNROLL = 4; // Levels between tests for the end.
 
 template <class T, bool SQUARE>
@@ -54,8 +57,6 @@ template <class T>
 static __device__ __forceinline__ void emit_tile(const gk_tiling &tiling, const gk_tile &tile,
                                                  const T (&sums)[64], char *shared) {
     constexpr int WIDTH = vector<T>::WIDTH, HEIGHT = WIDTH; // Rows that a thread stages at once.
-    static_assert(THREADS / 16 * HEIGHT * STAGED_PITCH * sizeof(T) <=
-                  2 * DIRECT_STAGES * DIRECT_SLAB);
     T *staged = (T *)shared + threadIdx.x / 32 * 2 * HEIGHT * STAGED_PITCH;
     T *own = staged + threadIdx.x / 16 % 2 * HEIGHT * STAGED_PITCH;
 #pragma unroll
@@ -84,7 +85,7 @@ static __global__ void __launch_bounds__(THREADS, sizeof(T) == 4 ? 2 : 1)
     direct_tiles(const __grid_constant__ gk_tiling tiling, const T *a, const T *b, int levels) {
     constexpr int LEVELS = DIRECT_SLAB / TILE / sizeof(T); // In a step.
     constexpr int RUN_STEPS = term<T, SQUARE>::RUN / LEVELS;
-    __shared__ alignas(16) char shared[2 * DIRECT_STAGES * DIRECT_SLAB];
+    __shared__ alignas(16) char shared[STAGED_BYTES];
     gk_tile tile;
     if (!gk_find_tile(tiling, &tile)) return;
     const gk_slabs start = {(const char *)a + (tile.row * tiling.steps + tile.first) * DIRECT_SLAB,
@@ -94,7 +95,7 @@ static __global__ void __launch_bounds__(THREADS, sizeof(T) == 4 ? 2 : 1)
     levels = idle ? 0 : levels - tile.first * LEVELS;
 
     T sums[64] = {};
-    [[maybe_unused]] volatile T totals[64];
+    [[maybe_unused]] T totals[64];
     gk_pipeline<DIRECT_SLAB, DIRECT_STAGES>(
         shared, tile.steps,
         [&](int step) {

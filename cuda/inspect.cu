@@ -20,7 +20,7 @@ static double from_key(unsigned long long key) {
     return value;
 }
 
-static __global__ void __launch_bounds__(INSPECT_THREADS, 4)
+static __global__ void __launch_bounds__(INSPECT_THREADS, 3)
     find_range(const __grid_constant__ gk_metric metric, const __grid_constant__ gk_rows rows,
                int64_t features, findings *found) {
     const int64_t runs = gk_ceil_div(features, BYTE_RUN);

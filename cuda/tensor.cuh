@@ -5,6 +5,7 @@
 #pragma once
 
 #include "pack.cuh"
+#include "pipeline.cuh"
 
 #if __CUDA_ARCH__ >= 800 || !defined(__CUDA_ARCH__)
 constexpr int TENSOR_STAGES = 3;

@@ -1,5 +1,5 @@
-// What all tile loops share: the order of tiles, the split of features, the pipeline that feeds
-// shared memory, and the way out through the sink.
+// What all tile loops share: the order of tiles, the split of features, and the way out through
+// the sink.
 //
 // A thread block computes TILE x TILE pairs over one part (blockIdx.y) of the features.
 #pragma once
@@ -76,63 +76,11 @@ static __device__ __noinline__ void gk_emit_pair(const gk_tiling *tiling, int pa
     gk_emit(&tiling->metric, &sink, i, j, sums);
 }
 
-static __device__ __forceinline__ void copy_async(void *shared, const void *global) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(
-                     unsigned(__cvta_generic_to_shared(shared))),
-                 "l"(global)
-                 : "memory");
-#else
-    *(uint4 *)shared = *(const uint4 *)global;
-#endif
-}
-
-struct gk_slabs {
-    const char *a, *b;
-};
-
-// Calls `consume(step, slabs)` with each step's two slabs of SLAB bytes in shared memory, while
-// those that `source(step)` names for the next STAGES - 1 steps are on their way. Afterwards the
-// shared memory is free.
-template <int SLAB, int STAGES, class Source, class Consume>
-static __device__ __forceinline__ void gk_pipeline(char *shared, int steps, Source source,
-                                                   Consume consume) {
-    const auto request = [&](int step, int stage) {
-        if (step < steps) {
-            const gk_slabs from = source(step);
-            char *to = shared + stage * 2 * SLAB + threadIdx.x * 16;
-#pragma unroll
-            for (int at = 0; at < SLAB; at += THREADS * 16) {
-                copy_async(to + at, from.a + threadIdx.x * 16 + at);
-                copy_async(to + SLAB + at, from.b + threadIdx.x * 16 + at);
-            }
-        }
-#if __CUDA_ARCH__ >= 800
-        asm volatile("cp.async.commit_group;" ::: "memory");
-#endif
-    };
-    for (int step = 0; step < STAGES - 1; step++) request(step, step);
-    for (int step = 0, stage = 0, freed = STAGES - 1; step < steps; step++) {
-#if __CUDA_ARCH__ >= 800
-        asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
-#endif
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-        asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); // For wgmma.
-#endif
-        __syncthreads(); // This step has arrived, and everyone is done with the last.
-        request(step + STAGES - 1, freed);
-        consume(step, gk_slabs{shared + stage * 2 * SLAB, shared + stage * 2 * SLAB + SLAB});
-        freed = stage;
-        stage = stage == STAGES - 1 ? 0 : stage + 1;
-    }
-    __syncthreads();
-}
-
 // Floating-point sums go in runs. Adding a run to its total leaves behind what that rounded away,
-// so the error does not grow with the number of runs. Totals are seldom touched: they are kept in
-// local memory, which leaves the registers to the loop.
+// so the error does not grow with the number of runs. Totals are touched so seldom that it costs
+// little when the compiler spills them.
 template <class T, int N>
-static __device__ __forceinline__ void gk_end_run(T (&run)[N], volatile T *totals, bool first) {
+static __device__ __forceinline__ void gk_end_run(T (&run)[N], T (&totals)[N], bool first) {
 #pragma unroll
     for (int i = 0; i < N; i++) {
         const T before = first ? 0 : totals[i], after = before + run[i];
