@@ -15,17 +15,16 @@ BUILD_REQUIRES = import tomllib; \
 	print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")
 
 # pip would compile from scratch each time, so it makes a quick stand-in that `build` replaces.
-INSTALL = GPUKERN_CUDA=0 CFLAGS="-O0 -w" $(BIN)/pip install -q --no-build-isolation -e
-
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -c '$(BUILD_REQUIRES)' > $(VENV)/build-requires.txt
 	$(BIN)/pip install -q -r $(VENV)/build-requires.txt
-	$(INSTALL) .
+	GPUKERN_CUDA=0 CFLAGS="-O0 -w" $(BIN)/pip install -q --no-build-isolation -e .
 	touch $@
 
+# By name, so that pip adds the extras to what is installed and leaves the extension alone.
 $(VENV)/.develop: $(VENV)/.base
-	$(INSTALL) '.[test,lint]'
+	$(BIN)/pip install -q 'gpukern[test,lint]'
 	touch $@
 
 build: $(VENV)/.base ## Install, compiling whatever has changed
@@ -76,13 +75,17 @@ sanitize-thread: SANITIZERS = thread
 sanitize-thread: RUNTIME = libtsan.so
 sanitize-thread: TESTS = (sanitize or thread) and not (gpu or dask or fork)
 
+# gcc 12's sanitizers fail on kernels that randomise addresses widely.
+FIXED_ADDRESSES = $(shell setarch -R true 2> /dev/null && echo setarch -R)
+
 # Python itself is not instrumented, so the sanitizer is preloaded, with the C++ library whose
 # exceptions it intercepts.
 sanitize-address sanitize-thread: $(VENV)/.develop
 	GPUKERN_CUDA=0 CC=gcc LDFLAGS=-fsanitize=$(SANITIZERS) \
 		CFLAGS="-O1 -g -fsanitize=$(SANITIZERS) -fno-sanitize-recover=all" \
 		$(BIN)/python setup.py -q build --build-base build/$@ --build-lib build/$@/lib
-	LD_PRELOAD="$$(gcc -print-file-name=$(RUNTIME)) $$(gcc -print-file-name=libstdc++.so)" \
+	$(FIXED_ADDRESSES) env \
+		LD_PRELOAD="$$(gcc -print-file-name=$(RUNTIME)) $$(gcc -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 		TSAN_OPTIONS=halt_on_error=1:allocator_may_return_null=1 OPENBLAS_NUM_THREADS=1 \
 		PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/$@/lib:$(CURDIR) \
