@@ -137,7 +137,7 @@ static cudaError_t launch(const walk &places, Copy copy, cudaStream_t stream) {
 static cudaError_t launch_move(walk places, int64_t itemsize, cudaStream_t stream) {
     int64_t run = itemsize;
     const auto last = places.axes[places.ndim - 1];
-    if (last.to_stride == itemsize && last.from_stride == itemsize) {
+    if (last.length > 1 && last.to_stride == itemsize && last.from_stride == itemsize) {
         run *= last.length;
         places.count /= last.length;
         places.ndim--;

@@ -85,7 +85,7 @@ static __global__ void __launch_bounds__(THREADS, sizeof(T) == 4 ? 2 : 1)
     direct_tiles(const __grid_constant__ gk_tiling tiling, const T *a, const T *b, int levels) {
     constexpr int LEVELS = DIRECT_SLAB / TILE / sizeof(T); // In a step.
     constexpr int RUN_STEPS = term<T, SQUARE>::RUN / LEVELS;
-    __shared__ alignas(16) char shared[STAGED_BYTES];
+    __shared__ __align__(16) char shared[STAGED_BYTES];
     gk_tile tile;
     if (!gk_find_tile(tiling, &tile)) return;
     const gk_slabs start = {(const char *)a + (tile.row * tiling.steps + tile.first) * DIRECT_SLAB,

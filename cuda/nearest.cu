@@ -12,8 +12,8 @@ static __device__ gk_neighbour from_lane(gk_neighbour neighbour, int lane) {
 }
 
 // Offers each lane's candidate, and returns the heap's new top to all.
-static __device__ __noinline__ gk_neighbour offer(gk_heap heap, int64_t k, gk_neighbour farthest,
-                                                  gk_neighbour own, bool eligible) {
+static __device__ __attribute__((noinline)) gk_neighbour
+offer(gk_heap heap, int64_t k, gk_neighbour farthest, gk_neighbour own, bool eligible) {
     while (const unsigned lanes =
                __ballot_sync(ALL_LANES, eligible && gk_precedes(own, farthest))) {
         const unsigned lane = __ffs(int(lanes)) - 1;

@@ -72,7 +72,7 @@ static gk_status expand(gk_call *call, const gk_array *square, const gk_array *c
 static gk_status condense(gk_call *call, const gk_array *condensed, const gk_array *square,
                           bool *valid) {
     gk_scratch<int> resident(call);
-    if (valid) GK_TRY(resident.allocate_zeroed(1));
+    if (valid != nullptr) GK_TRY(resident.allocate_zeroed(1));
     GK_TRY(launch(call, square->shape[0], condense_items, *condensed, *square, resident.data));
     if (!valid) return GK_OK;
     int invalid;

@@ -50,8 +50,9 @@ static __device__ inline bool gk_find_tile(const gk_tiling &tiling, gk_tile *til
         for (; index >= gk_tiles_in_band(tiling, band); band++)
             index -= gk_tiles_in_band(tiling, band);
     } else {
-        band = index / gk_tiles_in_band(tiling, 0);
-        index -= band * gk_tiles_in_band(tiling, 0);
+        const int in_band = min(tiling.rows, BAND) * tiling.columns;
+        band = index / in_band;
+        index %= in_band;
     }
     const int height = min(tiling.rows - band * BAND, BAND);
     tile->row = band * BAND + index % height;
@@ -68,9 +69,10 @@ static __device__ inline gk_sink gk_sink_of_part(const gk_tiling &tiling, int pa
 }
 
 // gk_emit, kept out of line so that no tile loop pays for the finish's registers.
-static __device__ __noinline__ void gk_emit_pair(const gk_tiling *tiling, int part, int64_t i,
-                                                 int64_t j, double s0, double s1 = 0, double s2 = 0,
-                                                 double s3 = 0) {
+static __device__ __attribute__((noinline)) void gk_emit_pair(const gk_tiling *tiling, int part,
+                                                              int64_t i, int64_t j, double s0,
+                                                              double s1 = 0, double s2 = 0,
+                                                              double s3 = 0) {
     const gk_sink sink = gk_sink_of_part(*tiling, part);
     const double sums[GK_MAX_SUMS] = {s0, s1, s2, s3};
     gk_emit(&tiling->metric, &sink, i, j, sums);

@@ -41,7 +41,7 @@ static gk_status too_small(const gk_demand *demand, int64_t budget, double least
                    SHARES * least_share + demand->fixed_bytes, (long long)budget);
 }
 
-static int64_t cut_features(const gk_demand *demand, const gk_cut *cut, double share) {
+static int64_t cut_features(const gk_demand *demand, const gk_blocking *cut, double share) {
     const double rows = cut->hold ? 0 : (double)(cut->rows + cut->columns);
     const double each = 2 * (rows * demand->value_bytes + demand->feature_bytes);
     // Every block of features adds into the sums, so it should be no smaller than they are.
@@ -54,7 +54,7 @@ static int64_t cut_features(const gk_demand *demand, const gk_cut *cut, double s
     return fit(most, demand->features, chunked ? demand->grain : LEAST_DEPTH);
 }
 
-gk_status gk_plan_cut(gk_call *call, const gk_demand *demand, gk_cut *cut) {
+gk_status gk_plan_cut(gk_call *call, const gk_demand *demand, gk_blocking *cut) {
     const int64_t panel = demand->panel;
     const double all_rows =
         (double)(gk_round_up(demand->rows, panel) + gk_round_up(demand->columns, panel));

@@ -24,6 +24,6 @@ typedef struct {
     bool hold;                       // Fetch the inputs whole, once.
     int64_t pack_bytes;
     int64_t sum_bytes; // At least three times a block's sums.
-} gk_cut;
+} gk_blocking;
 
-gk_status gk_plan_cut(gk_call *call, const gk_demand *demand, gk_cut *cut);
+gk_status gk_plan_cut(gk_call *call, const gk_demand *demand, gk_blocking *cut);

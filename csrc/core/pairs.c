@@ -162,7 +162,7 @@ gk_status gk_pairs_compare(gk_pairs *pairs) {
     if (pairs->self || features == 0 || rows != b->values.shape[0] || a->mask.ndim != b->mask.ndim)
         return GK_OK;
 
-    const gk_cut cut = pairs->cut;
+    const gk_blocking cut = pairs->cut;
     const int64_t band = cut.hold ? rows : gk_min(cut.rows, cut.columns);
     bool equal = true; // Unequal inputs nearly always differ in their first row.
     if (!cut.hold) GK_TRY(compare_span(pairs, (gk_span){0, 1, 0, cut.features}, &equal));

@@ -15,7 +15,7 @@ typedef struct {
     const gk_problem *problem;
     bool self; // The sides hold the same values, as given or as found.
     gk_traits traits;
-    gk_cut cut;
+    gk_blocking cut;
     gk_side a, b;
     gk_ferry weights, projection;
     double *sums[2]; // Of recent features, and of earlier ones (core/accumulate.c).
