@@ -79,8 +79,8 @@ gk_status gk_cuda_general(gk_call *call, const gk_block *block) {
     gk_tiling tiling;
     GK_TRY(gk_pack(call, block, int64_t(steps) * STEP, &packed));
     GK_TRY(gk_plan_tiles(call, block, steps, false, &partial, &tiling));
-    kernel_for(
-        block->metric)<<<dim3(tiling.grid.x, tiling.grid.y, 4), THREADS, 0, gk_stream(call)>>>(
+    const dim3 quarters(tiling.grid.x, tiling.grid.y, 4);
+    kernel_for(block->metric)<<<quarters, THREADS, 0, gk_stream(call)>>>(
         tiling, packed.a(), packed.b.data, block->weights, int(block->features));
     GK_TRY(gk_launched());
     return gk_fold_parts(call, block, tiling, partial.data);
