@@ -54,6 +54,18 @@ static int64_t cut_features(const gk_demand *demand, const gk_blocking *cut, dou
     return fit(most, demand->features, chunked ? demand->grain : LEAST_DEPTH);
 }
 
+// A stored array that would fit one block is still read in parts, between its chunks if possible.
+static void halve_stored(const gk_demand *demand, gk_blocking *cut) {
+    const int64_t unit = gk_max(demand->grain, LEAST_DEPTH);
+    if (cut->features < demand->features) return;
+    if (demand->features > unit) {
+        cut->features = gk_round_up(demand->features / 2, unit);
+        return;
+    }
+    cut->rows = gk_min(cut->rows, gk_ceil_div(demand->rows, 2));
+    cut->columns = gk_min(cut->columns, gk_ceil_div(demand->columns, 2));
+}
+
 gk_status gk_plan_cut(gk_call *call, const gk_demand *demand, gk_blocking *cut) {
     const int64_t panel = demand->panel;
     const double all_rows =
@@ -97,6 +109,7 @@ gk_status gk_plan_cut(gk_call *call, const gk_demand *demand, gk_blocking *cut) 
     cut->hold = !demand->lazy && demand->input_bytes + 1024 <= share &&
                 (revisited || demand->input_bytes <= STREAMED_BYTES);
     cut->features = cut_features(demand, cut, share);
+    if (demand->lazy) halve_stored(demand, cut);
     cut->pack_bytes = (int64_t)share;
     cut->sum_bytes = 2 * (int64_t)share;
     return GK_OK;
