@@ -75,7 +75,7 @@ static __global__ void __launch_bounds__(THREADS, 1)
     const int feature = int(threadIdx.x % 4), line = int(threadIdx.x % 32 / 4);
     const int row = int(threadIdx.x / 32) * WARP_ROWS + line;
     double sums[64] = {};
-    double totals[64];
+    double totals[64] = {};
     gk_pipeline<SLAB, TENSOR_STAGES>(
         tensor_shared, tile.steps,
         [&](int step) {
