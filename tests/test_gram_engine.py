@@ -113,6 +113,6 @@ def test_a_million_features(gram, metric, dtype):
 def test_large_inputs_with_the_choice_left_open(kind, dtype):
     rng, route = seeded(kind), Route("cuda", resident=True)
     X = HARD[kind](rng, rng.normal(size=(4100, 520))).astype(dtype)
-    result = route.pdist(X, "sqeuclidean", square=True, dtype=dtype)
+    result = route.cdist(X, X.copy(), "sqeuclidean", dtype=dtype)
     check_matrix(result[1::41], X[1::41], X, "sqeuclidean", {}, f"by {route.engines}")
     np.testing.assert_array_equal(result, result.T)
