@@ -1,11 +1,14 @@
 // The tuned loop for |x - y| and (x - y)^2: each thread keeps 8 x 8 sums in registers.
 #include "pack.cuh"
 #include "pipeline.cuh"
+#include "runs.cuh"
+#include "writer.cuh"
 
-constexpr int DIRECT_SLAB = 8192, DIRECT_STAGES = 2;
-constexpr int STAGED_BYTES = THREADS / 16 * STAGED_PITCH * 16; // A vector's width of rows each.
-static_assert(STAGED_BYTES >= 2 * DIRECT_STAGES * DIRECT_SLAB);
-constexpr int UNROLL = 4; // Levels between tests for the end.
+constexpr int LEVELS = 16; // In a step: features, or words of four.
+constexpr int UNROLL = 8, STAGES = 2;
+
+template <class T>
+constexpr int STEP_BYTES = sizeof(T[LEVELS][TILE]);
 
 template <class T, bool SQUARE>
 struct term {
@@ -25,27 +28,21 @@ struct term<unsigned, false> { // Four codes to a word.
     }
 };
 
-template <class T>
-struct alignas(16) vector {
-    static constexpr int WIDTH = 16 / sizeof(T);
-    T at[WIDTH];
-};
-
 // A half-warp has eight consecutive rows, and its lanes take the columns a vector at a time.
 template <class T>
 static __device__ __forceinline__ int column_of_thread(int c) {
-    constexpr int WIDTH = vector<T>::WIDTH;
+    constexpr int WIDTH = gk_vector<T>::WIDTH;
     return (c / WIDTH * 16 + int(threadIdx.x % 16)) * WIDTH;
 }
 
 template <class T, bool SQUARE>
 static __device__ __forceinline__ void add_level(T (&sums)[64], const T *a, const T *b) {
-    constexpr int WIDTH = vector<T>::WIDTH;
-    vector<T> x[8 / WIDTH], y[8 / WIDTH];
+    constexpr int WIDTH = gk_vector<T>::WIDTH;
+    gk_vector<T> x[8 / WIDTH], y[8 / WIDTH];
 #pragma unroll
     for (int v = 0; v < 8 / WIDTH; v++) {
-        x[v] = *(const vector<T> *)(a + threadIdx.x / 16 * 8 + v * WIDTH);
-        y[v] = *(const vector<T> *)(b + column_of_thread<T>(v * WIDTH));
+        x[v] = *(const gk_vector<T> *)(a + threadIdx.x / 16 * 8 + v * WIDTH);
+        y[v] = *(const gk_vector<T> *)(b + column_of_thread<T>(v * WIDTH));
     }
 #pragma unroll
     for (int i = 0; i < 64; i++)
@@ -53,28 +50,31 @@ static __device__ __forceinline__ void add_level(T (&sums)[64], const T *a, cons
                                        y[i % 8 / WIDTH].at[i % WIDTH]);
 }
 
+// A thread stages a vector's width of its rows at a time.
+constexpr int STAGED_BYTES = THREADS / 16 * STAGED_PITCH * 16;
+
 template <class T>
-static __device__ __forceinline__ void emit_tile(const gk_tiling &tiling, const gk_tile &tile,
-                                                 const T (&sums)[64], char *shared) {
-    constexpr int WIDTH = vector<T>::WIDTH, HEIGHT = WIDTH; // Rows that a thread stages at once.
-    T *staged = (T *)shared + threadIdx.x / 32 * 2 * HEIGHT * STAGED_PITCH;
-    T *own = staged + threadIdx.x / 16 % 2 * HEIGHT * STAGED_PITCH;
+static __device__ __forceinline__ void emit_tile(const gk_writer &writer, const T (&sums)[64]) {
+    constexpr int WIDTH = gk_vector<T>::WIDTH;
+    T *staged = (T *)gk_stages + threadIdx.x / 32 * 2 * WIDTH * STAGED_PITCH;
+    T *own = staged + threadIdx.x / 16 % 2 * WIDTH * STAGED_PITCH;
 #pragma unroll
-    for (int top = 0; top < 8; top += HEIGHT) {
+    for (int top = 0; top < 8; top += WIDTH) {
 #pragma unroll
-        for (int i = 0; i < 8 * HEIGHT; i += WIDTH) {
-            vector<T> piece;
+        for (int i = 0; i < 8 * WIDTH; i += WIDTH) {
+            gk_vector<T> piece;
 #pragma unroll
             for (int e = 0; e < WIDTH; e++) piece.at[e] = sums[8 * top + i + e];
-            *(vector<T> *)(own + i / 8 * STAGED_PITCH + column_of_thread<T>(i % 8)) = piece;
+            *(gk_vector<T> *)(own + i / 8 * STAGED_PITCH + column_of_thread<T>(i % 8)) = piece;
         }
         __syncwarp();
 #pragma unroll 1
-        for (int r = 0; r < 2 * HEIGHT; r++) {
-            T values[4];
-            gk_read_staged(staged + r * STAGED_PITCH, values);
-            gk_emit_row(tiling, gk_row_of(tiling, tile, r / HEIGHT * 8 + top + r % HEIGHT), 0,
-                        values);
+        for (int r = 0; r < WIDTH; r++) {
+            T upper[4], lower[4];
+            gk_read_staged(staged + r * STAGED_PITCH, upper);
+            gk_read_staged(staged + (WIDTH + r) * STAGED_PITCH, lower);
+            writer.emit(top + r, upper);
+            writer.emit(8 + top + r, lower);
         }
         __syncwarp();
     }
@@ -83,58 +83,53 @@ static __device__ __forceinline__ void emit_tile(const gk_tiling &tiling, const 
 template <class T, bool SQUARE>
 static __global__ void __launch_bounds__(THREADS, sizeof(T) == 4 ? 2 : 1)
     direct_tiles(const __grid_constant__ gk_tiling tiling, const T *a, const T *b, int levels) {
-    constexpr int LEVELS = DIRECT_SLAB / TILE / sizeof(T); // In a step.
     constexpr int RUN_STEPS = term<T, SQUARE>::RUN / LEVELS;
-    __shared__ __align__(16) char shared[STAGED_BYTES];
     gk_tile tile;
     if (!gk_find_tile(tiling, &tile)) return;
-    const gk_slabs start = {(const char *)a + (tile.row * tiling.steps + tile.first) * DIRECT_SLAB,
-                            (const char *)b +
-                                (tile.column * tiling.steps + tile.first) * DIRECT_SLAB};
+    a += (tile.row * tiling.steps + tile.first) * LEVELS * TILE;
+    b += (tile.column * tiling.steps + tile.first) * LEVELS * TILE;
     const bool idle = tile.row * TILE + threadIdx.x / 32 * WARP_ROWS >= tiling.sink.rows;
     levels = idle ? 0 : levels - tile.first * LEVELS;
 
     T sums[64] = {};
-    [[maybe_unused]] T totals[64];
-    gk_pipeline<DIRECT_SLAB, DIRECT_STAGES>(
-        shared, tile.steps,
+    [[maybe_unused]] gk_totals<T> totals;
+    gk_pipeline<STEP_BYTES<T>, STAGES>(
+        tile.steps,
         [&](int step) {
-            const int64_t offset = int64_t(step) * DIRECT_SLAB;
-            return gk_slabs{start.a + offset, start.b + offset};
+            const int64_t offset = int64_t(step) * LEVELS * TILE;
+            return gk_slabs{(const char *)(a + offset), (const char *)(b + offset)};
         },
         [&](int step, gk_slabs slabs) {
             if constexpr (RUN_STEPS > 0)
-                if (step > 0 && step % RUN_STEPS == 0) gk_end_run(sums, totals, step == RUN_STEPS);
+                if (step > 0 && step % RUN_STEPS == 0) totals.end_run(sums, step == RUN_STEPS);
             const T *x = (const T *)slabs.a, *y = (const T *)slabs.b;
+            int left = min(levels - step * LEVELS, LEVELS);
 #pragma unroll 1
-            for (int left = min(levels - step * LEVELS, LEVELS); left > 0; left -= UNROLL) {
+            for (; left >= UNROLL; left -= UNROLL) {
 #pragma unroll
                 for (int k = 0; k < UNROLL; k++, x += TILE, y += TILE)
                     add_level<T, SQUARE>(sums, x, y);
             }
+#pragma unroll 1
+            for (; left > 0; left--, x += TILE, y += TILE) add_level<T, SQUARE>(sums, x, y);
         });
     if (idle) return;
-    if constexpr (RUN_STEPS > 0) {
-        if (tile.steps > RUN_STEPS) {
-#pragma unroll
-            for (int i = 0; i < 64; i++) sums[i] += totals[i];
-        }
-    }
-    emit_tile(tiling, tile, sums, shared);
+    if constexpr (RUN_STEPS > 0)
+        if (tile.steps > RUN_STEPS) totals.add_to(sums);
+    emit_tile(gk_writer(tiling, tile, 0), sums);
 }
 
 template <class T, bool SQUARE>
 static gk_status run(gk_call *call, const gk_block *block, int64_t levels) {
-    constexpr int LEVELS = DIRECT_SLAB / TILE / sizeof(T);
     const int steps = int(gk_ceil_div(levels, LEVELS));
+    const int bytes = int(gk_max(2 * STAGES * STEP_BYTES<T>, STAGED_BYTES));
     gk_packed<T> packed(call);
     gk_scratch<double> partial(call);
     gk_tiling tiling;
     GK_TRY(gk_pack(call, block, int64_t(steps) * LEVELS, &packed));
     GK_TRY(gk_plan_tiles(call, block, steps, false, &partial, &tiling));
-    direct_tiles<T, SQUARE><<<tiling.grid, THREADS, 0, gk_stream(call)>>>(
-        tiling, packed.a(), packed.b.data, int(levels));
-    GK_TRY(gk_launched());
+    GK_TRY(gk_launch_tiles(call, direct_tiles<T, SQUARE>, bytes, tiling, packed.a(), packed.b.data,
+                           int(levels)));
     return gk_fold_parts(call, block, tiling, partial.data);
 }
 

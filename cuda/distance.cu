@@ -35,18 +35,19 @@ double gk_cuda_rate(const gk_call *call, gk_loop loop) {
 }
 
 static void describe(const gk_call *call, gk_traits *traits) {
-    *traits = {TILE, 0.2, 20e-6, {}};
-    const auto set = [&](gk_loop loop, double seconds, int64_t granule, int64_t lead_in) {
-        traits->loops[loop] = {gk_cuda_rate(call, loop), seconds, granule, lead_in};
+    *traits = {TILE, 0.2, 35e-6, {}};
+    const auto set = [&](gk_loop loop, double seconds, int64_t granule, int64_t lead_in,
+                         double packing) {
+        traits->loops[loop] = {gk_cuda_rate(call, loop), seconds, granule, lead_in, packing};
     };
-    set(GK_GENERAL_LOOP, 10e-6, 16, 16);
-    set(GK_FLOAT_LOOP, 10e-6, 16, 16);
-    set(GK_DOUBLE_LOOP, 10e-6, 8, 24);
-    set(GK_BYTE_ABS_LOOP, 10e-6, 64, 100);
-    set(GK_BYTE_SQUARE_LOOP, 15e-6, SLAB_ROW, 700);
-    set(GK_BITS_LOOP, 15e-6, CHUNK, 5600);
-    set(GK_GRAM_FLOAT_LOOP, 45e-6, FLOAT_GRAM_STEP, 150);
-    set(GK_GRAM_DOUBLE_LOOP, 45e-6, DOUBLE_GRAM_STEP, 120);
+    set(GK_GENERAL_LOOP, 10e-6, 16, 16, 4e-12);
+    set(GK_FLOAT_LOOP, 10e-6, 16, 16, 2e-12);
+    set(GK_DOUBLE_LOOP, 10e-6, 16, 16, 4e-12);
+    set(GK_BYTE_ABS_LOOP, 10e-6, 64, 100, 1.2e-12);
+    set(GK_BYTE_SQUARE_LOOP, 15e-6, SLAB_ROW, 700, 1.2e-12);
+    set(GK_BITS_LOOP, 15e-6, CHUNK, 5600, 0.8e-12);
+    set(GK_GRAM_FLOAT_LOOP, 55e-6, FLOAT_GRAM_STEP, 150, 10e-12);
+    set(GK_GRAM_DOUBLE_LOOP, 55e-6, DOUBLE_GRAM_STEP, 120, 10e-12);
 }
 
 gk_status gk_cuda_run(gk_call *call, const gk_block *block) {

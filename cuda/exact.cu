@@ -22,7 +22,7 @@ static __global__ void __launch_bounds__(THREADS, 2)
 
     int sums[64] = {};
     gk_pipeline<SLAB, TENSOR_STAGES>(
-        tensor_shared, job.planes * depth,
+        job.planes * depth,
         [&](int step) {
             const int64_t slab =
                 first + (BITS ? step / depth * int64_t(job.slabs) + step % depth : step);
@@ -46,14 +46,15 @@ static __global__ void __launch_bounds__(THREADS, 2)
                        column_norms);
     }
     const int factor = job.a_norms ? -2 : 1;
+    const gk_writer writer(tiling, tile, job.which);
     gk_emit_fragments<int>(
-        tiling, tile, [&](int i) { return sums[i]; },
-        [&](int r, const gk_tile_row &row, int(&values)[4]) {
+        [&](int i) { return sums[i]; },
+        [&](int r, int(&values)[4]) {
             const unsigned norm = __shfl_sync(ALL_LANES, row_norm, r); // Terms wrap; sums do not.
 #pragma unroll
             for (int c = 0; c < 4; c++)
                 values[c] = job.scale * int(norm + column_norms[c] + unsigned(factor) * values[c]);
-            gk_emit_row(tiling, row, job.which, values);
+            writer.emit(r, values);
         });
 }
 
@@ -84,7 +85,8 @@ static gk_status multiply(gk_call *call, const gk_block *block, const gk_tiling 
                          planes.ratio,
                          int(planes.scale),
                          which};
-    return gk_launch_tensor(call, bits ? exact_tiles<true> : exact_tiles<false>, tiling, job);
+    return gk_launch_tiles(call, bits ? exact_tiles<true> : exact_tiles<false>, TENSOR_BYTES,
+                           tiling, job);
 }
 
 gk_status gk_cuda_exact(gk_call *call, const gk_block *block) {

@@ -94,7 +94,8 @@ static __device__ __forceinline__ void gk_emit_guarded(const gk_tiling &tiling, 
                                       threadIdx.x / 32 * WARP_ROWS + threadIdx.x % WARP_ROWS];
     gk_row_terms<T> b[4];
     gk_read_staged(job.b + (blockIdx.y * int64_t(tiling.columns) + tile.column) * TILE, b);
-    gk_emit_fragments<T>(tiling, tile, dot, [&](int r, const gk_tile_row &row, T(&values)[4]) {
+    const gk_writer writer(tiling, tile, 0);
+    gk_emit_fragments<T>(dot, [&](int r, T(&values)[4]) {
         const T scale = -2 * __shfl_sync(ALL_LANES, own.scale, r);
         const T norm = __shfl_sync(ALL_LANES, own.norm, r);
         const T threshold = __shfl_sync(ALL_LANES, own.threshold, r);
@@ -102,13 +103,14 @@ static __device__ __forceinline__ void gk_emit_guarded(const gk_tiling &tiling, 
 #pragma unroll
         for (int c = 0; c < 4; c++) {
             values[c] = fma(scale * b[c].scale, values[c], norm + b[c].norm);
-            if (row.wants(c) && !(values[c] >= threshold + b[c].threshold)) doubtful |= 1U << c;
+            if (writer.wants(r, c) && !(values[c] >= threshold + b[c].threshold))
+                doubtful |= 1U << c;
         }
-        gk_emit_row(tiling, row, 0, values);
+        writer.emit(r, values);
         if (!__any_sync(ALL_LANES, doubtful)) return;
 #pragma unroll 1
         for (int c = 0; c < 4; c++)
-            list_doubts(job.guard, doubtful >> c & 1, row.i, row.j + 32 * c);
+            list_doubts(job.guard, doubtful >> c & 1, writer.i + r, writer.j + 32 * c);
     });
 }
 
@@ -130,7 +132,7 @@ static gk_status gk_run_gram(gk_call *call, const gk_block *block, const gk_tili
     pack_side(block->b, packed.b.data, terms.b.data);
     if (!block->nested) pack_side(block->a, packed.a(), terms.a());
     GK_TRY(gk_launched());
-    return gk_launch_tensor(
-        call, tiles, tiling,
+    return gk_launch_tiles(
+        call, tiles, TENSOR_BYTES, tiling,
         gk_gram_job<T>{{packed.a(), packed.b.data}, terms.a(), terms.b.data, guard});
 }

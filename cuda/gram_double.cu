@@ -1,5 +1,6 @@
 // The guarded product in float64, on the tensor cores that Ampere introduced.
 #include "gram.cuh"
+#include "runs.cuh"
 
 constexpr int GRAM_RUN = 1024; // Features that the tensor cores add in a row.
 
@@ -75,15 +76,15 @@ static __global__ void __launch_bounds__(THREADS, 1)
     const int feature = int(threadIdx.x % 4), line = int(threadIdx.x % 32 / 4);
     const int row = int(threadIdx.x / 32) * WARP_ROWS + line;
     double sums[64] = {};
-    double totals[64] = {};
+    gk_totals<double> totals;
     gk_pipeline<SLAB, TENSOR_STAGES>(
-        tensor_shared, tile.steps,
+        tile.steps,
         [&](int step) {
             return gk_slabs{job.packed.a + (tile.row * tiling.steps + tile.first + step) * SLAB,
                             job.packed.b + (tile.column * tiling.steps + tile.first + step) * SLAB};
         },
         [&](int step, gk_slabs slabs) {
-            if (step > 0 && step % RUN_STEPS == 0) gk_end_run(sums, totals, step == RUN_STEPS);
+            if (step > 0 && step % RUN_STEPS == 0) totals.end_run(sums, step == RUN_STEPS);
 #pragma unroll
             for (int k = 0; k < DOUBLE_GRAM_STEP; k += 8) {
                 const double *x = (const double *)slabs.a + k * TILE;
@@ -97,10 +98,7 @@ static __global__ void __launch_bounds__(THREADS, 1)
                 }
             }
         });
-    if (tile.steps > RUN_STEPS) {
-#pragma unroll
-        for (int i = 0; i < 64; i++) sums[i] += totals[i];
-    }
+    if (tile.steps > RUN_STEPS) totals.add_to(sums);
     gk_emit_guarded(tiling, tile, job, [&](int i) { return sums[i]; });
 }
 

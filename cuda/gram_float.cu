@@ -95,7 +95,7 @@ static __global__ void __launch_bounds__(THREADS, 2)
     int sums[64] = {};
     unsigned remainders[16] = {}; // The byte that the second shift drops from each sum.
     gk_pipeline<SLAB, TENSOR_STAGES>(
-        tensor_shared, 6 * depth,
+        6 * depth,
         [&](int step) {
             // Level 2 is h l, m m, l h for each slab in turn; then h m, m h; then h h.
             const int level = step < 3 * depth ? 2 : step < 5 * depth ? 1 : 0;

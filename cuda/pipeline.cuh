@@ -9,6 +9,18 @@ struct gk_slabs {
     const char *a, *b;
 };
 
+extern __shared__ __align__(1024) char gk_stages[];
+
+// Launches a tile loop with `bytes` of stages, or as many as the card has.
+template <class... Parameters, class... Arguments>
+static gk_status gk_launch_tiles(gk_call *call, void (*kernel)(gk_tiling, Parameters...), int bytes,
+                                 const gk_tiling &tiling, Arguments... arguments) {
+    bytes = int(gk_min(bytes, gk_card_of(call)->shared_bytes));
+    GK_CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+    kernel<<<tiling.grid, THREADS, bytes, gk_stream(call)>>>(tiling, arguments...);
+    return gk_launched();
+}
+
 static __device__ __forceinline__ unsigned shared_address(const void *pointer) {
     return unsigned(__cvta_generic_to_shared(pointer));
 }
@@ -91,12 +103,11 @@ struct ring {
 // that `source(step)` names for the next STAGES - 1 steps are on their way. Afterwards the shared
 // memory is free.
 template <int BYTES, int STAGES, class Source, class Consume>
-static __device__ __forceinline__ void gk_pipeline(char *shared, int steps, Source source,
-                                                   Consume consume) {
+static __device__ __forceinline__ void gk_pipeline(int steps, Source source, Consume consume) {
     const ring<BYTES, STAGES> copies{};
     const auto request = [&](int step, int stage) {
         if (step < steps && copies.asks())
-            copies.request(stage, shared + stage * 2 * BYTES, source(step));
+            copies.request(stage, gk_stages + stage * 2 * BYTES, source(step));
         copies.commit();
     };
     for (int step = 0; step < STAGES - 1; step++) request(step, step);
@@ -107,7 +118,7 @@ static __device__ __forceinline__ void gk_pipeline(char *shared, int steps, Sour
         request(step + STAGES - 1, (step + STAGES - 1) % STAGES);
         copies.await(stage, step / STAGES);
         __syncwarp();
-        consume(step, gk_slabs{shared + stage * 2 * BYTES, shared + (stage * 2 + 1) * BYTES});
+        consume(step, gk_slabs{gk_stages + stage * 2 * BYTES, gk_stages + (stage * 2 + 1) * BYTES});
     }
     __syncthreads();
 }

@@ -76,6 +76,7 @@ struct staging {
     bool pinned;         // The host array needs no buffer.
     cudaStream_t stream; // If not NULL, used in place of the lanes' own.
     lane *lanes[MAX_LANES];
+    int lane_count;
     int error; // A cudaError_t that any thread may set.
 };
 
@@ -121,12 +122,19 @@ static cudaError_t move_piece(staging *job, int64_t index, lane *own) {
     return error ? error : cudaStreamSynchronize(stream);
 }
 
+// Pieces that move at the same time lie far apart. Neighbours would fault in the same huge page of
+// a fresh array together, and each thread would clear it.
+static int64_t spread_out(const staging *job, int64_t index) {
+    const int64_t stripes = job->lane_count, stripe = index % stripes, count = job->cut.count;
+    return stripe * (count / stripes) + gk_min(stripe, count % stripes) + index / stripes;
+}
+
 static void stage_piece(void *context, int64_t index, int worker) {
     staging *job = static_cast<staging *>(context);
     if (__atomic_load_n(&job->error, __ATOMIC_RELAXED)) return;
     cudaError_t error = cudaErrorDeviceUninitialized;
     if (gk_cuda_enter(job->device) == GK_OK) {
-        error = move_piece(job, index, job->lanes[worker]);
+        error = move_piece(job, spread_out(job, index), job->lanes[worker]);
         if (error) cudaGetLastError();
         gk_cuda_leave();
     }
@@ -136,6 +144,7 @@ static void stage_piece(void *context, int64_t index, int worker) {
 static gk_status run(gk_call *call, staging *job, int threads) {
     const int count = take_lanes(call->device, job->lanes, (int)gk_min(threads, job->cut.count));
     if (count == 0) return gk_fail(GK_NO_MEMORY, "cannot allocate %zu bytes", sizeof(lane));
+    job->lane_count = count;
     const gk_status status = gk_parallel(call, count, job->cut.count, stage_piece, job);
     for (int i = 0; i < count; i++) {
         lane *own = job->lanes[i];

@@ -6,24 +6,14 @@
 
 #include "pack.cuh"
 #include "pipeline.cuh"
+#include "writer.cuh"
 
 #if __CUDA_ARCH__ >= 800 || !defined(__CUDA_ARCH__)
 constexpr int TENSOR_STAGES = 3;
 #else
 constexpr int TENSOR_STAGES = 2; // Turing has 64 KiB.
 #endif
-
-// Launches a kernel that feeds slabs through dynamic shared memory.
-template <class... Arguments>
-static gk_status gk_launch_tensor(gk_call *call, void (*kernel)(gk_tiling, Arguments...),
-                                  const gk_tiling &tiling, Arguments... arguments) {
-    const int bytes = int(gk_min(2 * TENSOR_STAGES * SLAB, gk_card_of(call)->shared_bytes));
-    GK_CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
-    kernel<<<tiling.grid, THREADS, bytes, gk_stream(call)>>>(tiling, arguments...);
-    return gk_launched();
-}
-
-extern __shared__ __align__(1024) char tensor_shared[];
+constexpr int TENSOR_BYTES = 2 * TENSOR_STAGES * SLAB;
 
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
 
@@ -140,15 +130,14 @@ static __device__ __forceinline__ void gk_multiply(int (&s)[64], gk_slabs slabs)
 
 #endif
 
-// Calls `emit(r, row, values)` for each row r of the warp, given `value(i)` for each of sums[i].
+// Calls `emit(r, values)` for each row r of the warp, given `value(i)` for each of sums[i].
 template <class T, class Value, class Emit>
-static __device__ __forceinline__ void
-gk_emit_fragments(const gk_tiling &tiling, const gk_tile &tile, Value value, Emit emit) {
+static __device__ __forceinline__ void gk_emit_fragments(Value value, Emit emit) {
     struct alignas(2 * sizeof(T)) pair {
         T first, second;
     };
     const int lane = int(threadIdx.x % 32);
-    T *staged = (T *)tensor_shared + threadIdx.x / 32 * 8 * STAGED_PITCH;
+    T *staged = (T *)gk_stages + threadIdx.x / 32 * 8 * STAGED_PITCH;
 #pragma unroll
     for (int half = 0; half < 2; half++) {
 #pragma unroll
@@ -160,7 +149,7 @@ gk_emit_fragments(const gk_tiling &tiling, const gk_tile &tile, Value value, Emi
         for (int r = 0; r < 8; r++) {
             T values[4];
             gk_read_staged(staged + r * STAGED_PITCH, values);
-            emit(8 * half + r, gk_row_of(tiling, tile, 8 * half + r), values);
+            emit(8 * half + r, values);
         }
         __syncwarp();
     }

@@ -63,6 +63,7 @@ typedef struct {
         double seconds;  // The fixed cost of a block.
         int64_t granule; // Packing pads features to a multiple of this.
         int64_t lead_in; // What finishing a pair costs, in features.
+        double packing;  // Seconds for each packed value, where that can decide.
     } loops[GK_LOOPS];
 } gk_traits;
 

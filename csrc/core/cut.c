@@ -13,6 +13,11 @@ static double row_bytes(const gk_demand *demand, int64_t depth) {
     return fmax(8 * (double)depth, 2 * (demand->value_bytes * (double)depth + demand->row_bytes));
 }
 
+static double result_bytes(const gk_demand *demand) {
+    return (double)demand->rows *
+           ((double)demand->columns * demand->result_pair_bytes + demand->result_row_bytes);
+}
+
 // The share that would let the job run as one block.
 static double ideal_share(const gk_demand *demand, double rows) {
     const double pairs = (double)demand->rows * (double)demand->columns;
@@ -21,9 +26,7 @@ static double ideal_share(const gk_demand *demand, double rows) {
     const int64_t depth = gk_round_up(gk_max(demand->features, 1), GOOD_DEPTH);
     const double inputs =
         rows * row_bytes(demand, depth) + 2 * demand->feature_bytes * (double)depth;
-    const double result =
-        pairs * demand->result_pair_bytes + (double)demand->rows * demand->result_row_bytes;
-    return fmax(fmax(inputs, result), 1.5 * sums + split_sums) + 4096;
+    return fmax(fmax(inputs, result_bytes(demand)), 1.5 * sums + split_sums) + 4096;
 }
 
 // A block's extent of at most `most`, in whole panels and about equal parts of `whole`.
@@ -87,9 +90,11 @@ gk_status gk_plan_cut(gk_call *call, const gk_demand *demand, gk_blocking *cut) 
         depth /= 2;
     const double room = floor(share / row_bytes(demand, depth) / (double)panel) * (double)panel;
 
-    // Small blocks of results overlap well, but each may mean fetching the inputs again.
+    // Small blocks of results overlap well, but each may mean fetching the inputs again, and
+    // beyond a handful they only interrupt the transfer.
+    const double enough = fmax(4 * demand->input_bytes, result_bytes(demand) / 8);
     const double result_share =
-        demand->result_moves ? fmin(share, fmax(STREAMED_BYTES, 4 * demand->input_bytes)) : share;
+        demand->result_moves ? fmin(share, fmax(STREAMED_BYTES, enough)) : share;
     double pairs = fmin(demand->most_pairs, 2 * share / (3 * 8 * demand->sums));
     double rows = (double)demand->rows;
     const double parts = demand->result_pair_bytes > 0 && demand->result_row_bytes > 0 ? 2 : 1;

@@ -60,7 +60,9 @@ static candidate weigh(const choice *choosing, gk_loop loop, int planes, int gro
     }
 
     const double terms = pairs * ((double)features + (double)traits->loops[loop].lead_in / planes);
-    const double seconds = traits->loops[loop].seconds + terms / rate;
+    const double values = (block->nested ? columns : rows + columns) * (double)features;
+    const double seconds = traits->loops[loop].seconds * (double)gk_ceil_div(features, stretch) +
+                           traits->loops[loop].packing * values + terms / rate;
     const double favour = LOOPS[loop].engine == choosing->forced ? 1e-12 : 1;
     return (candidate){loop, seconds * favour, stretch};
 }
@@ -118,7 +120,11 @@ static gk_status consider_values(gk_call *call, const choice *choosing, gk_block
         // A few rows against many are bound by reading, which inspection would do twice.
         const bool thin = gk_min(block->a.count, block->b.count) <= 4 && block->b.type > GK_U8;
         if (thin && call->device == GK_HOST && call->engine == GK_ANY_ENGINE) return GK_OK;
-        const double price = call->engine == GK_ANY_ENGINE ? choosing->traits->inspect_seconds : 0;
+        const gk_traits *traits = choosing->traits;
+        const double values = (double)(block->b.count + !block->nested * block->a.count);
+        const double reading =
+            traits->loops[block->direct].packing * values * (double)block->features;
+        const double price = call->engine == GK_ANY_ENGINE ? traits->inspect_seconds + reading : 0;
         if (hope + price >= best->seconds) return GK_OK;
         GK_TRY(inspect(call, block, &profile));
     }
