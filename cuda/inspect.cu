@@ -40,7 +40,7 @@ static __global__ void __launch_bounds__(INSPECT_THREADS, 3)
             continue;
         }
 #pragma unroll 1
-        for (int64_t k = start; k < gk_min(start + BYTE_RUN, features); k += RUN) {
+        for (int64_t k = start; whole && k < gk_min(start + BYTE_RUN, features); k += RUN) {
             double values[RUN];
             read_run(metric, rows, row, k, features, values);
 #pragma unroll

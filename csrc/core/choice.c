@@ -8,8 +8,8 @@ static const double wake_seconds = 10e-6;  // Gathering the pool's threads.
 static const double thread_efficiency = 0.75;
 
 // Bytes a second: for each staging thread, and for the link.
-static const double thread_up = 5e9, link_up = 25e9;
-static const double thread_down = 2e9, link_down = 15e9;
+static const double thread_up = 5e9, link_up = 35e9;
+static const double thread_down = 2e9, link_down = 25e9;
 
 double gk_gpu_saving(const gk_cost *cost, int threads, double slowdown) {
     const double speedup = 1 + thread_efficiency * (threads - 1);

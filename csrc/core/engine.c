@@ -124,7 +124,9 @@ static gk_status consider_values(gk_call *call, const choice *choosing, gk_block
         const double values = (double)(block->b.count + !block->nested * block->a.count);
         const double reading =
             traits->loops[block->direct].packing * values * (double)block->features;
-        const double price = call->engine == GK_ANY_ENGINE ? traits->inspect_seconds + reading : 0;
+        const double tries = gk_is_integer(block->b.type) ? 1 : 2; // Floats are often fractions.
+        const double price =
+            call->engine == GK_ANY_ENGINE ? tries * (traits->inspect_seconds + reading) : 0;
         if (hope + price >= best->seconds) return GK_OK;
         GK_TRY(inspect(call, block, &profile));
     }
