@@ -106,3 +106,18 @@ def test_squares_of_over_two_billion_elements():
             assert_array_equal(np.asarray(square[i]), abs(np.arange(n) - i))
         assert_array_equal(np.asarray(gpukern.squareform(square)[-6:]), [1, 2, 3, 1, 2, 1])
         del square
+
+
+def test_blocks_shrink_when_another_library_holds_most_of_the_gpu():
+    cupy = pytest.importorskip("cupy")
+    X = np.random.default_rng(0).normal(size=(12_000, 3000))  # 290 MB, and 580 MB of distances.
+    gpukern.pdist(X[:10], device="cuda")
+    gpukern._native.trim(0)
+    held = cupy.cuda.runtime.malloc(cupy.cuda.runtime.memGetInfo()[0] - 400_000_000)
+    try:
+        result = gpukern.pdist(X, device="cuda")
+    finally:
+        cupy.cuda.runtime.free(held)
+    result = gpukern.squareform(result)
+    for i in (0, 5001, 11_999):
+        np.testing.assert_allclose(result[i], np.linalg.norm(X - X[i], axis=1), rtol=1e-12)
