@@ -55,16 +55,16 @@ SYSTEM_HEADERS = import numpy, sysconfig; \
 
 lint-c: $(VENV)/.base
 	clang-format --dry-run --Werror $$(find csrc -name "*.[ch]")
-	ls csrc/*/*.c | $(TIDY) -std=c11 -D_GNU_SOURCE -DGK_CUDA_ARCHS='"75"' -march=skylake-avx512 \
+	find csrc -name "*.c" | $(TIDY) -std=c11 -D_GNU_SOURCE -DGK_CUDA_ARCHS='"75"' -march=skylake-avx512 \
 		$$($(BIN)/python -c '$(SYSTEM_HEADERS)')
 
 # clang 14 predates this toolkit: it is kept from the texture headers, which CUDA 12 removed, and
 # does not know __noinline__.
 CUDA_HOME ?= /usr/local/cuda
 lint-cuda:
-	clang-format --dry-run --Werror cuda/*.cu cuda/*.cuh
+	clang-format --dry-run --Werror $$(find cuda -type f)
 	mkdir -p build/tidy && touch build/tidy/texture_fetch_functions.h
-	ls cuda/*.cu | $(TIDY) -x cuda -std=c++17 --cuda-host-only --cuda-path=$(CUDA_HOME) \
+	find cuda -name "*.cu" | $(TIDY) -Icuda -x cuda -std=c++17 --cuda-host-only --cuda-path=$(CUDA_HOME) \
 		-Wno-unknown-cuda-version -Ibuild/tidy -D__CLANG_CUDA_TEXTURE_INTRINSICS_H__ -D__noinline__=
 
 sanitize: sanitize-address sanitize-thread ## Test the C code under ASan, UBSan and TSan; needs gcc

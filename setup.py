@@ -65,7 +65,7 @@ def c_command(source: Path, with_cuda: bool) -> list[str]:
     command += ["-fno-trapping-math", "-fPIC", "-fvisibility=hidden", "-pthread", "-D_GNU_SOURCE"]
     command += ["-Wall", "-Wextra", "-Wshadow", *["-Werror"] * WERROR, "-Icsrc"]
     command += [f'-DGK_CUDA_ARCHS="{" ".join(ARCHS)}"'] * with_cuda
-    command += ISA_FLAGS.get(source.stem.rpartition("_")[2], [])
+    command += ISA_FLAGS.get(source.stem, [])
     if source.parent.name == "python":
         command += ["-isystem", sysconfig.get_path("include"), "-isystem", numpy.get_include()]
     return command + shlex.split(os.environ.get("CFLAGS", ""))
@@ -74,7 +74,8 @@ def c_command(source: Path, with_cuda: bool) -> list[str]:
 def cuda_command(nvcc: Path) -> list[str]:
     # Without exceptions and guarded statics the objects need no C++ run-time library.
     host = "-fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics,-Wall,-Wextra"
-    command = [str(nvcc), "-std=c++17", "-O3", "-fmad=false", "-Icsrc", "-Xcompiler", host]
+    command = [str(nvcc), "-std=c++17", "-O3", "-fmad=false", "-Icsrc", "-Icuda"]
+    command += ["-Xcompiler", host]
     command += ["-Werror", "all-warnings", "-Xcompiler", "-Werror"] * WERROR
     for arch in ARCHS:
         number, _, ptx = arch.partition("-")
@@ -101,9 +102,9 @@ class BuildExtension(build_ext):
     def build_extension(self, ext: Extension) -> None:
         nvcc = find_nvcc()
         x86 = platform.machine() == "x86_64"
-        commands = {path: cuda_command(nvcc) for path in Path("cuda").glob("*.cu")} if nvcc else {}
-        for path in sorted(Path("csrc").glob("*/*.c")):
-            if x86 or path.stem.rpartition("_")[2] not in ISA_FLAGS:
+        commands = {cu: cuda_command(nvcc) for cu in Path("cuda").rglob("*.cu")} if nvcc else {}
+        for path in sorted(Path("csrc").rglob("*.c")):
+            if x86 or path.stem not in ISA_FLAGS:
                 commands[path] = c_command(path, with_cuda=nvcc is not None)
         objects = [Path(self.build_temp, path).with_suffix(".o") for path in commands]
         with ThreadPoolExecutor(os.cpu_count()) as pool:

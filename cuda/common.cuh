@@ -6,6 +6,8 @@
 #include "core/call.h"
 #include "core/gpu.h"
 
+constexpr unsigned ALL_LANES = 0xffffffffU;
+
 // The failure as a status, under CUDA's name for it. Running out of memory is GK_NO_MEMORY.
 gk_status gk_cuda_fail(cudaError_t error);
 
@@ -14,6 +16,10 @@ static inline gk_status gk_cuda_check(cudaError_t error) {
 }
 
 #define GK_CUDA_TRY(expression) GK_TRY(gk_cuda_check(expression))
+
+static inline gk_status gk_launched() {
+    return gk_cuda_check(cudaGetLastError());
+}
 
 static inline cudaStream_t gk_stream(const gk_call *call) {
     return static_cast<cudaStream_t>(call->stream);

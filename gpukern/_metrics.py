@@ -149,7 +149,7 @@ def _mahalanobis(inverse: Vector) -> Metric:
     """A weighted Euclidean distance along the eigenvectors of VI.
 
     Projected values are kept as two doubles each, so that close rows do not cancel; the first of
-    the two has weight zero (GK_SPLIT_SQUARE in csrc/core/metric.h).
+    the two has weight zero (GK_SPLIT_SQUARE in csrc/core/distance/metric.h).
     """
     if np.isfinite(inverse).all():
         # Scaling by powers of two is exact, and evens out features in different units.

@@ -12,7 +12,7 @@ from gpukern._call import Call, Operand, overlaps
 from gpukern._device_array import _device_of
 from gpukern._matrix import Matrix
 
-CONDENSED, SQUAREFORM, RECTANGLE = range(3)  # gk_layout in csrc/core/distance.h
+CONDENSED, SQUAREFORM, RECTANGLE = range(3)  # gk_layout in csrc/core/distance/problem.h
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"

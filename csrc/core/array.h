@@ -31,4 +31,26 @@ gk_array gk_slice(const gk_array *array, int axis, int64_t start, int64_t count)
 // Whether kernels can read the array as it is: aligned, in native byte order, not longdouble.
 bool gk_is_plain(const gk_array *array);
 
+// The byte offset of the `index`-th position, in C order, of axes [first, last).
+GK_INLINE int64_t gk_offset(const gk_array *array, int first, int last, int64_t index) {
+    if (first == last) return 0;
+    int64_t offset = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
+    for (int axis = last - 1; axis > first; axis--) {
+        const int64_t rest = index / array->shape[axis];
+        offset += (index - rest * array->shape[axis]) * array->strides[axis];
+        index = rest;
+    }
+    return offset + index * array->strides[first];
+}
+
+// The number of positions in axes [first, last).
+GK_INLINE int64_t gk_extent(const gk_array *array, int first, int last) {
+    int64_t extent = 1;
+    for (int axis = first; axis < last; axis++) extent *= array->shape[axis];
+    return extent;
+}
+
 GK_END_C

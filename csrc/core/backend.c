@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/block.h"
+#include "core/distance/block.h"
+#include "core/distance/squareform.h"
 #include "core/gpu.h"
-#include "core/series.h"
-#include "core/squareform.h"
+#include "core/series/series.h"
 
 const gk_backend gk_cpu_backend = {&gk_cpu_memory, &gk_cpu_distance, &gk_cpu_series,
                                    &gk_cpu_squareform};

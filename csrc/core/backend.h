@@ -41,9 +41,9 @@ extern const gk_memory_ops gk_cpu_memory, gk_cuda_memory;
 
 typedef struct {
     const gk_memory_ops *memory;
-    const struct gk_distance_ops *distance;     // core/block.h
-    const struct gk_series_ops *series;         // core/series.h: windows, sums and row switch
-    const struct gk_squareform_ops *squareform; // core/squareform.h
+    const struct gk_distance_ops *distance; // core/distance/block.h
+    const struct gk_series_ops *series;     // core/series/series.h: windows, sums and row switch
+    const struct gk_squareform_ops *squareform; // core/distance/squareform.h
 } gk_backend;
 
 extern const gk_backend gk_cpu_backend, gk_cuda_backend;

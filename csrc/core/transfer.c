@@ -53,8 +53,8 @@ static int64_t shorter_stride(const gk_array *a, const gk_array *b, int axis) {
     return in_a && in_b ? gk_min(in_a, in_b) : gk_max(in_a, in_b);
 }
 
-gk_cut gk_cut_up(const gk_array *a, const gk_array *b, int64_t elements) {
-    gk_cut cut = {.count = 1};
+gk_boxes gk_cut_into_boxes(const gk_array *a, const gk_array *b, int64_t elements) {
+    gk_boxes cut = {.count = 1};
     memcpy(cut.shape, a->shape, sizeof cut.shape);
     for (int64_t size = gk_size(a); size > gk_max(elements, 1);) {
         int widest = 0;
@@ -74,7 +74,7 @@ gk_cut gk_cut_up(const gk_array *a, const gk_array *b, int64_t elements) {
     return cut;
 }
 
-gk_transfer gk_piece(const gk_transfer *whole, const gk_cut *cut, int64_t index) {
+gk_transfer gk_piece(const gk_transfer *whole, const gk_boxes *cut, int64_t index) {
     gk_transfer piece = *whole;
     for (int axis = whole->to.ndim - 1; axis >= 0; axis--) {
         const int64_t length = whole->to.shape[axis], step = cut->shape[axis];

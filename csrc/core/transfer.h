@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     int64_t shape[GK_MAX_DIMS];
     int64_t count;
-} gk_cut;
+} gk_boxes;
 
 // Lists the axes from the longest stride to the shortest.
 void gk_order_axes(const gk_array *array, int *axes);
@@ -25,9 +25,9 @@ gk_transfer gk_simplify(const gk_array *to, const gk_array *from, const gk_array
 
 // Boxes of at most `elements` that are compact in both `a` and `b`: runs where the two are in the
 // same order, squares where one is the other's transpose.
-gk_cut gk_cut_up(const gk_array *a, const gk_array *b, int64_t elements);
+gk_boxes gk_cut_into_boxes(const gk_array *a, const gk_array *b, int64_t elements);
 
-gk_transfer gk_piece(const gk_transfer *whole, const gk_cut *cut, int64_t index);
+gk_transfer gk_piece(const gk_transfer *whole, const gk_boxes *cut, int64_t index);
 
 // A C-ordered array with the shape and the type of `like`, in native byte order.
 gk_array gk_dense_like(const gk_array *like, void *data, int device);

@@ -197,7 +197,7 @@ static void copy_simplified(const gk_transfer *whole) {
         return;
     }
     _Alignas(64) char room[TILE_ELEMENTS * 8];
-    const gk_cut cut = gk_cut_up(&whole->to, &whole->from, TILE_ELEMENTS);
+    const gk_boxes cut = gk_cut_into_boxes(&whole->to, &whole->from, TILE_ELEMENTS);
     const int last = whole->to.ndim - 1;
     int inner = last;
     for (int axis = 0; axis < last && cut.shape[last] < SHORT_LINE; axis++)
@@ -219,7 +219,7 @@ void gk_copy_here(const gk_array *to, const gk_array *from) {
 
 typedef struct {
     gk_transfer whole;
-    gk_cut cut;
+    gk_boxes cut;
 } copy_job;
 
 static void copy_piece(void *context, int64_t index, int worker) {
@@ -235,6 +235,6 @@ gk_status gk_copy_threaded(gk_call *call, const gk_array *to, const gk_array *fr
         return GK_OK;
     }
     copy_job job = {.whole = gk_simplify(to, from, to)};
-    job.cut = gk_cut_up(&job.whole.to, &job.whole.from, TASK_BYTES / to->itemsize);
+    job.cut = gk_cut_into_boxes(&job.whole.to, &job.whole.from, TASK_BYTES / to->itemsize);
     return gk_parallel(call, call->threads, job.cut.count, copy_piece, &job);
 }

@@ -1,8 +1,8 @@
 // The distance operations' entry points. gpukern/_distance.py has checked the arguments.
 #include "python/bridge.h"
 
-#include "core/distance.h"
-#include "core/squareform.h"
+#include "core/distance/problem.h"
+#include "core/distance/squareform.h"
 
 // A matrix that Python reads block by block.
 typedef struct {

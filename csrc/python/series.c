@@ -1,7 +1,7 @@
 // The entry points of sums, windows and selection. gpukern/_series.py has checked the arguments.
 #include "python/bridge.h"
 
-#include "core/series.h"
+#include "core/series/series.h"
 
 typedef struct {
     gk_array x, out;
@@ -46,15 +46,15 @@ static PyObject *window(PyObject *module, PyObject *args) {
 }
 
 static gk_status run_select(gk_call *call, void *arguments) {
-    const gk_select_job *it = arguments;
-    return gk_select(call, &it->mask, &it->if_true, &it->if_false, &it->out);
+    const gk_switch_job *it = arguments;
+    return gk_row_switch(call, &it->mask, &it->if_true, &it->if_false, &it->out);
 }
 
 // The first axis of the mask runs along the rows, and any others have length one.
 static PyObject *row_switch(PyObject *module, PyObject *args) {
     (void)module;
     PyObject *settings;
-    gk_select_job it;
+    gk_switch_job it;
     if (!PyArg_ParseTuple(args, "OO&O&O&O&", &settings, gk_py_array, &it.mask, gk_py_array,
                           &it.if_true, gk_py_array, &it.if_false, gk_py_array, &it.out))
         return NULL;
@@ -71,7 +71,7 @@ static PyObject *row_switch(PyObject *module, PyObject *args) {
 static PyObject *copy_upper(PyObject *module, PyObject *args) {
     (void)module;
     PyObject *settings;
-    gk_select_job it;
+    gk_switch_job it;
     if (!PyArg_ParseTuple(args, "OO&O&O&", &settings, gk_py_array, &it.mask, gk_py_array,
                           &it.if_true, gk_py_array, &it.out))
         return NULL;

@@ -1,0 +1,128 @@
+// Plans selection, of which a row switch is the case with a mask that is constant along each row.
+// Kernels move bytes and know no types, so a branch of another type is converted block by block.
+#include "core/series/sweep.h"
+
+enum { OUT, IF_TRUE, IF_FALSE, MASK, OPERANDS };
+
+enum { WIDEST_UNIT = 16, SMALL_PLANE = 1024 };
+
+// Recasts the items as the widest units that everything is aligned to, and runs the kernel.
+static gk_status select_block(gk_call *call, gk_array *arrays) {
+    // A last axis counts the bytes that lie together, under one mask value, in every array.
+    int axis = gk_merge_axes(arrays, OPERANDS, 0, arrays->ndim);
+    const int64_t itemsize = arrays[OUT].itemsize;
+    bool together = axis > 0 && arrays[MASK].strides[axis - 1] == 0;
+    for (int i = 0; i < MASK && together; i++) together = arrays[i].strides[axis - 1] == itemsize;
+    if (together)
+        axis--;
+    else
+        GK_TRY(gk_insert_axis(arrays, OPERANDS, axis));
+    const int64_t bytes = arrays->shape[axis] * itemsize;
+
+    uint64_t offsets = WIDEST_UNIT | (uint64_t)bytes;
+    for (int i = 0; i < MASK; i++) {
+        offsets |= (uintptr_t)arrays[i].data;
+        for (int outer = 0; outer < axis; outer++) offsets |= (uint64_t)arrays[i].strides[outer];
+    }
+    const int64_t unit = (int64_t)(offsets & -offsets);
+    for (int i = 0; i < OPERANDS; i++) {
+        arrays[i].shape[axis] = bytes / unit;
+        if (i != MASK) arrays[i].strides[axis] = arrays[i].itemsize = unit;
+    }
+
+    gk_merge_axes(arrays, OPERANDS, 0, arrays->ndim);
+    while (arrays->ndim < 2) GK_TRY(gk_insert_axis(arrays, OPERANDS, 0));
+    if (gk_extent(arrays, arrays->ndim - 2, arrays->ndim) < SMALL_PLANE)
+        gk_longest_last(arrays, OPERANDS, 0, arrays->ndim - 1);
+    const gk_switch_job job = {arrays[MASK], arrays[IF_TRUE], arrays[IF_FALSE], arrays[OUT]};
+    return call->backend->series->row_switch(call, &job);
+}
+
+typedef struct {
+    gk_array arrays[OPERANDS];
+    gk_sweep sweep;
+    gk_ferry ferries[OPERANDS];
+    void *converted[OPERANDS]; // Room for a block of each branch that is not of the result's type.
+} select_plan;
+
+static gk_status fetch(gk_call *call, select_plan *plan, int operand, gk_array *resident) {
+    const gk_array block = gk_sweep_block(&plan->sweep, &plan->arrays[operand], plan->sweep.ndim);
+    const gk_type type = plan->arrays[OUT].type;
+    if (operand == OUT) return gk_ferry_open(call, &plan->ferries[OUT], &block, type, resident);
+    if (operand == MASK || block.type == type)
+        return gk_ferry_fetch(call, &plan->ferries[operand], &block, resident);
+    if (!plan->converted[operand]) {
+        const int64_t bytes = gk_sweep_size(&plan->sweep, block.ndim) * gk_itemsize(type);
+        GK_TRY(gk_allocate(call, bytes, &plan->converted[operand]));
+    }
+    *resident = gk_dense(plan->converted[operand], type, call->device, block.ndim, block.shape);
+    return call->backend->memory->copy(call, resident, &block, NULL);
+}
+
+static gk_status select_blocks(gk_call *call, select_plan *plan) {
+    for (;;) {
+        gk_array resident[OPERANDS];
+        for (int i = OPERANDS - 1; i >= 0; i--) GK_TRY(fetch(call, plan, i, &resident[i]));
+        const int64_t size = gk_size(resident);
+        GK_TRY(select_block(call, resident));
+        GK_TRY(gk_ferry_send(call, &plan->ferries[OUT]));
+        gk_advance(call, size);
+        if (!gk_sweep_next(&plan->sweep)) return GK_OK;
+        GK_TRY(gk_checkpoint(call));
+    }
+}
+
+// The working memory for the current cut. Ferries do not repeat what is broadcast.
+static int64_t block_cost(const gk_call *call, const select_plan *plan) {
+    int64_t bytes = 0;
+    for (int i = 0; i < OPERANDS; i++) {
+        const gk_array *array = &plan->arrays[i];
+        const gk_type type = i == MASK ? gk_fetched_type(array) : plan->arrays[OUT].type;
+        const bool converted = i != MASK && array->type != type;
+        int64_t cost = gk_ferry_cost(call, array, type);
+        for (int axis = 0; axis < array->ndim; axis++)
+            if (converted || array->strides[axis]) cost *= plan->sweep.block[axis];
+        bytes += cost;
+    }
+    return bytes;
+}
+
+static gk_status cut(gk_call *call, select_plan *plan) {
+    const gk_array *out = &plan->arrays[OUT];
+    gk_sweep *sweep = &plan->sweep;
+    const int64_t item_cost = 6 * out->itemsize + 2 * plan->arrays[MASK].itemsize;
+    *sweep = gk_sweep_over(out);
+    gk_sweep_cut(sweep, out, out->ndim, gk_step_size(call) / out->itemsize);
+    int64_t budget;
+    GK_TRY(gk_stream_budget(call, block_cost(call, plan), 1, item_cost, &budget));
+    while (block_cost(call, plan) > budget)
+        gk_sweep_cut(sweep, out, out->ndim, gk_sweep_size(sweep, out->ndim) - 1);
+    return GK_OK;
+}
+
+gk_status gk_row_switch(gk_call *call, const gk_array *mask, const gk_array *if_true,
+                        const gk_array *if_false, const gk_array *out) {
+    const double bytes = (double)gk_size(out) * (double)out->itemsize;
+    const gk_cost cost = {bytes / 5e9, bytes / 1.3e12,
+                          gk_host_bytes(mask) + gk_host_bytes(if_true) + gk_host_bytes(if_false),
+                          gk_host_bytes(out)};
+    GK_TRY(gk_begin(call, &cost));
+    if (bytes == 0) return GK_OK;
+    call->total = gk_size(out);
+
+    select_plan plan = {.arrays = {*out, *if_true, *if_false, *mask}};
+    const bool alike = if_true->type == out->type && if_true->swapped == out->swapped &&
+                       if_false->type == out->type && if_false->swapped == out->swapped;
+    for (int i = 0; i < MASK && alike; i++) {
+        plan.arrays[i].type = GK_OPAQUE;
+        plan.arrays[i].swapped = false;
+    }
+    gk_merge_axes(plan.arrays, OPERANDS, 0, out->ndim);
+    GK_TRY(cut(call, &plan));
+    gk_status status = select_blocks(call, &plan);
+    for (int i = 0; i < OPERANDS; i++) {
+        status = gk_ferry_close(call, &plan.ferries[i], status);
+        gk_release(call, plan.converted[i]);
+    }
+    return status;
+}

@@ -1,0 +1,273 @@
+// Plans windows, which only ever add, in O(n) at any width.
+//
+// A narrow window lies within one tile. A wide one, of q * span + r terms with 0 < r <= span, that
+// starts in tile k is the suffix of that tile, a middle common to the tile, and a prefix:
+//
+//     |   tile k   | r |  rest  | r |  rest  | r |            |
+//          [suffix ][           middle           ][prefix)
+//
+// With each tile summed into two pieces, its first r terms and the rest, the middles are every
+// other window of 2q - 1 pieces: the same problem, smaller by half the span.
+#include "core/series/sweep.h"
+
+enum {
+    SHORTEST_SPAN = 16,
+    LONGEST_PERIOD = 2048, // Four levels of sums this long, in any order, hold 1e-12.
+    TERM_COST = 96, // The most that the ferries take for a term: six arrays, twice eight bytes.
+};
+
+enum { A, B, OUT, OPERANDS };
+
+// Axes as in gk_window_job.
+typedef struct {
+    gk_array arrays[OPERANDS];
+    int64_t width;
+    bool plain;
+    int64_t budget; // For the ferries.
+    int64_t room;   // For pieces and middles.
+} window_problem;
+
+static gk_type result_type(const gk_array *out) {
+    return out->type == GK_F32 ? GK_F32 : GK_F64;
+}
+
+static bool runs_across(const gk_array *array) {
+    const int axis = array->ndim - 1;
+    return array->shape[axis - 1] > 1 && gk_spacing(array, axis - 1) < gk_spacing(array, axis);
+}
+
+static gk_array along(const gk_array *array, int64_t start, int64_t count) {
+    const int axis = array->ndim - 1;
+    return gk_slice(array, axis, start, gk_min(count, array->shape[axis] - start));
+}
+
+// The current block, of an array that has `each` elements for each tile and `extra` more.
+static gk_array tiles_of(const gk_sweep *sweep, const gk_array *array, int64_t each,
+                         int64_t extra) {
+    const int axis = sweep->ndim - 1;
+    const gk_array signals = gk_sweep_block(sweep, array, axis);
+    return along(&signals, sweep->start[axis] * each, sweep->block[axis] * each + extra);
+}
+
+static int results_each(const gk_window_job *job) {
+    return job->form == GK_PIECES ? 2 : job->advance;
+}
+
+static int64_t tiles_along(const gk_window_job *job) {
+    return gk_ceil_div(job->out.shape[job->out.ndim - 1], results_each(job));
+}
+
+typedef struct {
+    gk_ferry a, b, far_a, far_b, middles, out;
+} window_ferries;
+
+static gk_status run_block(gk_call *call, const gk_window_job *whole, const gk_sweep *sweep,
+                           window_ferries *ferries) {
+    gk_window_job job = *whole;
+    const bool joined = job.form == GK_JOINED_WINDOWS;
+    const struct {
+        bool used;
+        gk_ferry *ferry;
+        gk_array *array;
+        int each, extra;
+    } inputs[] = {
+        {true, &ferries->a, &job.a, job.advance, job.span - job.advance},
+        {!job.plain, &ferries->b, &job.b, job.advance, job.span - job.advance},
+        {joined, &ferries->far_a, &job.far_a, job.advance, 0},
+        {joined && !job.plain, &ferries->far_b, &job.far_b, job.advance, 0},
+        {joined, &ferries->middles, &job.middles, 1, 0},
+    };
+    for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++) {
+        if (!inputs[i].used) continue;
+        const gk_array block = tiles_of(sweep, inputs[i].array, inputs[i].each, inputs[i].extra);
+        GK_TRY(gk_ferry_fetch(call, inputs[i].ferry, &block, inputs[i].array));
+    }
+    if (job.plain) { // Kernels may work out addresses in these, though they read none.
+        job.b = job.a;
+        job.far_b = job.far_a;
+    }
+    const gk_array out = tiles_of(sweep, &whole->out, results_each(&job), 0);
+    GK_TRY(gk_ferry_open(call, &ferries->out, &out, result_type(&out), &job.out));
+    job.along = (uint32_t)tiles_along(&job);
+    job.groups = (uint32_t)gk_ceil_div(out.shape[out.ndim - 2], job.lanes);
+    job.tiles = (uint32_t)gk_extent(&out, 0, out.ndim - 2) * job.groups * job.along;
+    GK_TRY(call->backend->series->window(call, &job));
+    if (!job.plain && job.form != GK_PIECES) gk_advance(call, gk_size(&out));
+    return gk_ferry_send(call, &ferries->out);
+}
+
+// The working memory that a ferry takes for one lane of a tile of an input.
+static int64_t tile_cost(const gk_call *call, const gk_window_job *job, const gk_array *input) {
+    const int64_t terms = input->strides[input->ndim - 1] ? job->span : 1;
+    return terms * gk_ferry_cost(call, input, gk_fetched_type(input));
+}
+
+// Runs a job whose arrays may lie anywhere, in blocks of whole tiles.
+static gk_status run(gk_call *call, const gk_window_job *job, int64_t budget) {
+    const int axis = job->out.ndim - 1;
+    int64_t cost = tile_cost(call, job, &job->a) + (job->plain ? 0 : tile_cost(call, job, &job->b));
+    if (job->form == GK_JOINED_WINDOWS)
+        cost = 2 * cost + gk_ferry_cost(call, &job->middles, GK_F64);
+    cost += results_each(job) * gk_ferry_cost(call, &job->out, result_type(&job->out));
+
+    gk_sweep sweep = gk_sweep_over(&job->out);
+    sweep.shape[axis] = sweep.block[axis] = tiles_along(job);
+    gk_sweep_cut(&sweep, &job->a, axis + 1, gk_step_size(call) / job->span);
+    if (cost) gk_sweep_cut(&sweep, &job->a, axis + 1, budget / cost);
+
+    window_ferries ferries = {0};
+    gk_status status = run_block(call, job, &sweep, &ferries);
+    while (status == GK_OK && gk_sweep_next(&sweep)) {
+        status = gk_checkpoint(call);
+        if (status == GK_OK) status = run_block(call, job, &sweep, &ferries);
+    }
+    gk_ferry *all[] = {&ferries.out,   &ferries.a,     &ferries.b,
+                       &ferries.far_a, &ferries.far_b, &ferries.middles};
+    for (size_t i = 0; i < sizeof all / sizeof(gk_ferry *); i++)
+        status = gk_ferry_close(call, all[i], status);
+    return status;
+}
+
+// Chooses the form and the tiles.
+static gk_window_job lay_out(const gk_call *call, const window_problem *problem) {
+    const gk_series_ops *ops = call->backend->series;
+    const gk_array *a = &problem->arrays[A], *out = &problem->arrays[OUT];
+    const int64_t width = problem->width, signals = a->shape[a->ndim - 2];
+    const bool across = runs_across(a), transposes = across || runs_across(out);
+
+    int64_t lanes = 1; // As many as leave a span of eight windows.
+    if (transposes) lanes = gk_min(gk_max(ops->window_terms / 8 / width, ops->window_lanes), 32);
+    int64_t span = ops->window_terms / gk_min(lanes, signals);
+    if (problem->budget) span = gk_min(span, problem->budget / TERM_COST);
+    const bool wide = width > span / 2 && a->shape[a->ndim - 1] >= span;
+    if (wide || width > LONGEST_PERIOD) span = gk_min(gk_min(span, width - 1), LONGEST_PERIOD);
+    // An odd span spreads the lanes over the banks of a GPU's shared memory.
+    span = transposes ? gk_min((span - 1) | 1, a->shape[a->ndim - 1] | 1)
+                      : gk_min(span, a->shape[a->ndim - 1]);
+
+    gk_window_job job = {.form = width > span ? GK_JOINED_WINDOWS : GK_WHOLE_WINDOWS,
+                         .plain = problem->plain,
+                         .across = across,
+                         .width = (int)((width - 1) % span + 1),
+                         .span = (int)span,
+                         .lanes = (int)gk_min(ops->window_terms / span, signals),
+                         .advance = (int)(width > span ? span : span - width + 1),
+                         .a = *a,
+                         .b = problem->arrays[B],
+                         .out = *out};
+    // Tiles of a long signal start on whole cache lines.
+    if (width <= span && job.advance > 512 && span < a->shape[a->ndim - 1]) {
+        job.span -= job.advance % 32;
+        job.advance -= job.advance % 32;
+    }
+    return job;
+}
+
+// A float64 array of `length` values for each signal, running the way the job's signals do.
+static gk_array beside(const gk_window_job *job, void *data, int device, int64_t length) {
+    const int axis = job->a.ndim - 1, at = axis - job->across;
+    gk_array array = job->a;
+    array.shape[axis] = length;
+    gk_move_axis(&array, 1, axis, at);
+    array = gk_dense(data, GK_F64, device, array.ndim, array.shape);
+    gk_move_axis(&array, 1, at, axis);
+    return array;
+}
+
+static gk_status solve(gk_call *call, const window_problem *problem);
+
+static gk_status solve_in_halves(gk_call *call, const window_problem *problem) {
+    const gk_array *a = &problem->arrays[A];
+    const int axes = a->ndim - 1;
+    gk_sweep sweep = gk_sweep_over(a);
+    gk_sweep_cut(&sweep, a, axes, gk_extent(a, 0, axes) - 1);
+    do {
+        window_problem half = *problem;
+        for (int i = 0; i < OPERANDS; i++)
+            half.arrays[i] = gk_sweep_block(&sweep, &problem->arrays[i], axes);
+        GK_TRY(solve(call, &half));
+        GK_TRY(gk_checkpoint(call));
+    } while (gk_sweep_next(&sweep));
+    return GK_OK;
+}
+
+static gk_status solve_wide(gk_call *call, const window_problem *problem, gk_window_job *job) {
+    const int axis = job->a.ndim - 1;
+    const int64_t width = problem->width, q = (width - 1) / job->span;
+    const int64_t signals = gk_extent(&job->a, 0, axis), tiles = tiles_along(job);
+    const int64_t pieces = 2 * (tiles + q - 1), bytes = 8 * signals * (pieces + 2 * tiles);
+
+    // The sums of one signal that are too many for the device stay on the host.
+    int64_t granted;
+    GK_TRY(gk_budget(call, gk_min(bytes, problem->room / 2), &granted));
+    const bool fits = granted == bytes;
+    if (!fits && signals > 1) return solve_in_halves(call, problem);
+    window_problem smaller = {.width = 2 * q - 1,
+                              .plain = true,
+                              .budget = problem->budget,
+                              .room = problem->room - fits * bytes};
+    if (!fits && !smaller.budget) {
+        const int64_t least = (int64_t)SHORTEST_SPAN * TERM_COST;
+        GK_TRY(gk_stream_budget(call, gk_max(smaller.room, 1), 1, least, &smaller.budget));
+        smaller.room = 0;
+    }
+    double *memory;
+    GK_TRY((fits ? gk_allocate : gk_allocate_host)(call, bytes, (void *)&memory));
+    const int device = fits ? call->device : GK_HOST;
+    smaller.arrays[A] = smaller.arrays[B] = beside(job, memory, device, pieces);
+    smaller.arrays[OUT] = beside(job, memory + signals * pieces, device, 2 * tiles);
+
+    gk_window_job cutting = *job;
+    cutting.form = GK_PIECES;
+    cutting.a = along(&job->a, job->span, (tiles - 2) * job->span + width);
+    cutting.b = along(&job->b, job->span, (tiles - 2) * job->span + width);
+    cutting.out = smaller.arrays[A];
+    job->far_a = along(&job->a, width - 1, INT64_MAX);
+    job->far_b = along(&job->b, width - 1, INT64_MAX);
+    job->middles = along(&smaller.arrays[OUT], 0, tiles);
+    job->middles.strides[axis] *= 2;
+
+    gk_status status = run(call, &cutting, smaller.budget);
+    if (status == GK_OK) status = solve(call, &smaller);
+    if (status == GK_OK) status = run(call, job, smaller.budget);
+    (fits ? gk_release : gk_release_host)(call, memory);
+    return status;
+}
+
+static gk_status solve(gk_call *call, const window_problem *problem) {
+    gk_window_job job = lay_out(call, problem);
+    if (job.form == GK_WHOLE_WINDOWS) return run(call, &job, problem->budget);
+    return solve_wide(call, problem, &job);
+}
+
+gk_status gk_window(gk_call *call, const gk_array *a, const gk_array *b, int64_t width, int axis,
+                    const gk_array *out) {
+    const double size = (double)gk_size(a);
+    const gk_cost cost = {size / 4e8, size / 1e11, gk_host_bytes(a) + gk_host_bytes(b),
+                          gk_host_bytes(out)};
+    GK_TRY(gk_begin(call, &cost));
+    call->total = gk_size(out);
+    if (call->total == 0) return GK_OK;
+
+    // The terms are symmetric, so the input that is broadcast less can guide the layout.
+    int broadcast = 0;
+    for (int i = 0; i < a->ndim; i++) broadcast += !a->strides[i] - !b->strides[i];
+    window_problem problem = {{broadcast > 0 ? *b : *a, broadcast > 0 ? *a : *b, *out},
+                              .width = width};
+    gk_array *arrays = problem.arrays;
+    gk_move_axis(arrays, OPERANDS, axis, a->ndim - 1);
+    if (gk_merge_axes(arrays, OPERANDS, 0, a->ndim - 1) == 0)
+        GK_TRY(gk_insert_axis(arrays, OPERANDS, 0));
+    if (!runs_across(&arrays[A])) gk_longest_last(arrays, OPERANDS, 0, arrays->ndim - 1);
+
+    // With ferries at work, they and the pieces have half of the limit each.
+    problem.room = call->memory_limit ? call->memory_limit : INT64_MAX;
+    if (!gk_is_resident(call, a) || !gk_is_resident(call, b) ||
+        gk_ferry_cost(call, out, result_type(out))) {
+        const int64_t least = INT64_C(2) * SHORTEST_SPAN * TERM_COST;
+        GK_TRY(
+            gk_stream_budget(call, gk_size(a) + 2, INT64_C(2) * TERM_COST, least, &problem.room));
+        problem.budget = problem.room /= 2;
+    }
+    return solve(call, &problem);
+}

@@ -1,0 +1,136 @@
+// Reading up to GK_LINE values at once, as gk_read would one by one.
+#pragma once
+
+#include "cpu/distance/kernels.h"
+
+// `count` values from (row, feature) on: of one feature if `down`, and otherwise of one row.
+typedef struct {
+    const gk_rows *rows;
+    int64_t row, feature, count;
+    bool down;
+} line;
+
+GK_INLINE const char *start_of(const line *at) {
+    return at->rows->data + at->row * at->rows->row_stride + at->feature * at->rows->feature_stride;
+}
+
+GK_INLINE int64_t stride_of(const line *at) {
+    return at->down ? at->rows->row_stride : at->rows->feature_stride;
+}
+
+// Lines are too short for the processor to foresee them.
+GK_INLINE void prefetch(line at) {
+    const int64_t stride = stride_of(&at);
+    for (int64_t offset = 0; stride <= 8 && offset < at.count * stride; offset += 64)
+        __builtin_prefetch(start_of(&at) + offset);
+}
+
+GK_INLINE void widen(gk_type type, int64_t size, const line *at, double *restrict to) {
+    const char *from = start_of(at);
+    const int64_t stride = stride_of(at), count = at->count;
+    if (stride == size)
+        for (int64_t i = 0; i < count; i++) to[i] = gk_load(from + i * size, type);
+    else
+        for (int64_t i = 0; i < count; i++) to[i] = gk_load(from + i * stride, type);
+}
+
+// This and the other readers return `buffer`, or the input itself where that will do.
+static const double *read_raw(const line *at, double *buffer) {
+    switch (at->rows->type) {
+    case GK_BOOL: widen(GK_BOOL, 1, at, buffer); break;
+    case GK_I8: widen(GK_I8, 1, at, buffer); break;
+    case GK_U8: widen(GK_U8, 1, at, buffer); break;
+    case GK_I16: widen(GK_I16, 2, at, buffer); break;
+    case GK_U16: widen(GK_U16, 2, at, buffer); break;
+    case GK_I32: widen(GK_I32, 4, at, buffer); break;
+    case GK_U32: widen(GK_U32, 4, at, buffer); break;
+    case GK_I64: widen(GK_I64, 8, at, buffer); break;
+    case GK_U64: widen(GK_U64, 8, at, buffer); break;
+    case GK_F16: widen(GK_F16, 2, at, buffer); break;
+    case GK_F32: widen(GK_F32, 4, at, buffer); break;
+    default:
+        if (stride_of(at) == 8) return (const double *)start_of(at);
+        widen(GK_F64, 8, at, buffer);
+    }
+    return buffer;
+}
+
+GK_INLINE void prepare(gk_metric metric, gk_rows rows, bool down, int64_t count, const double *raw,
+                       double *to) {
+    for (int64_t i = 0; i < count; i++)
+        to[i] = gk_prepare(&metric, &rows, down ? i : 0, down ? 0 : i, raw[i]);
+}
+
+static const double *read_doubles(const gk_metric *metric, const line *at, double *buffer) {
+    const double *raw = read_raw(at, buffer);
+    if (gk_is_raw(metric, at->rows)) return raw;
+    const gk_rows rows = gk_subrows(*at->rows, at->row, 0, at->feature);
+    const bool truth = metric->preparation == GK_TRUTH;
+    const gk_metric sentinel = {.has_sentinel = true, .sentinel = metric->sentinel};
+    // Each common case names only what it uses, so that the rest of gk_prepare folds away.
+    if (rows.mask || (metric->has_sentinel && (truth || rows.maps))) {
+        prepare(*metric, rows, at->down, at->count, raw, buffer);
+    } else if (metric->has_sentinel) {
+        prepare(sentinel, (gk_rows){0}, false, at->count, raw, buffer);
+    } else if (truth) {
+        prepare((gk_metric){.preparation = GK_TRUTH}, (gk_rows){0}, false, at->count, raw, buffer);
+    } else if (at->down) {
+        prepare((gk_metric){0}, (gk_rows){.maps = rows.maps}, true, at->count, raw, buffer);
+    } else {
+        const gk_row_map map = *rows.maps;
+        prepare((gk_metric){0}, (gk_rows){.maps = &map}, false, at->count, raw, buffer);
+    }
+    return buffer;
+}
+
+static const float *read_floats(const gk_metric *metric, const line *at, float *buffer) {
+    if (at->rows->type == GK_F32 && stride_of(at) == 4 && gk_is_raw(metric, at->rows))
+        return (const float *)start_of(at);
+    double wide[GK_LINE];
+    const double *values = read_doubles(metric, at, wide);
+    for (int64_t i = 0; i < at->count; i++) buffer[i] = (float)values[i];
+    return buffer;
+}
+
+// How to read a line of one-byte integers without widening them.
+typedef struct {
+    bool applies;
+    bool truth, has_sentinel;
+    uint8_t sentinel;
+} byte_reading;
+
+GK_INLINE byte_reading byte_reading_of(const gk_metric *metric, const line *at) {
+    const gk_rows *rows = at->rows;
+    byte_reading reading = {.applies = rows->type <= GK_U8 && stride_of(at) == 1 && !rows->mask &&
+                                       !rows->maps,
+                            .truth = rows->type == GK_BOOL || metric->preparation == GK_TRUTH};
+    if (!metric->has_sentinel) return reading;
+    const double least = rows->type == GK_I8 ? INT8_MIN : 0, sentinel = metric->sentinel;
+    reading.applies &= !reading.truth;
+    reading.has_sentinel = sentinel >= least && sentinel < least + 256 && sentinel == (int)sentinel;
+    if (reading.has_sentinel) reading.sentinel = (uint8_t)(int)sentinel;
+    return reading;
+}
+
+static void read_codes(const gk_metric *metric, const line *at, double lowest,
+                       uint8_t *restrict codes) {
+    const int64_t count = at->count;
+    const byte_reading reading = byte_reading_of(metric, at);
+    if (reading.applies && fabs(lowest) <= INT16_MAX) {
+        const uint8_t *from = (const uint8_t *)start_of(at), zero = (uint8_t)(int)lowest;
+        if (reading.truth)
+            for (int64_t i = 0; i < count; i++) codes[i] = (uint8_t)((from[i] != 0) - zero);
+        else if (reading.has_sentinel)
+            for (int64_t i = 0; i < count; i++)
+                codes[i] = from[i] == reading.sentinel ? GK_NO_CODE : (uint8_t)(from[i] - zero);
+        else
+            for (int64_t i = 0; i < count; i++) codes[i] = (uint8_t)(from[i] - zero);
+        return;
+    }
+    double wide[GK_LINE];
+    const double *values = read_doubles(metric, at, wide);
+    for (int64_t i = 0; i < count; i++) {
+        const double code = values[i] - lowest; // NaN if absent.
+        codes[i] = (uint8_t)(int)(code < GK_NO_CODE ? code : GK_NO_CODE);
+    }
+}

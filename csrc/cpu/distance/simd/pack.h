@@ -1,0 +1,181 @@
+// Rows of any type and strides into panels (gk_packing). Padding rows hold harmless values, and a
+// last word of codes is filled up with GK_NO_CODE.
+#pragma once
+
+#include "cpu/distance/simd/lines.h"
+#include "cpu/distance/simd/vectors.h"
+
+typedef struct {
+    const gk_block *block;
+    const gk_rows *rows;
+    int64_t features;
+    char *panels;
+} packing;
+
+enum { LINES_AHEAD = 8 };
+
+// A whole row; empty beyond the last.
+GK_INLINE line row_line(const packing *job, int64_t row) {
+    return (line){job->rows, row, 0, row < job->rows->count ? job->features : 0, false};
+}
+
+GK_INLINE line feature_line(const packing *job, int64_t feature) {
+    return (line){job->rows, 0, feature, feature < job->features ? job->rows->count : 0, true};
+}
+
+// A line as values of `item` bytes, padded to `padded` of them.
+GK_INLINE const char *read_items(const packing *job, bool down, int64_t index, int64_t item,
+                                 int64_t padded, void *buffer) {
+    const gk_block *block = job->block;
+    const line at = down ? feature_line(job, index) : row_line(job, index);
+    prefetch(down ? feature_line(job, index + LINES_AHEAD) : row_line(job, index + LINES_AHEAD));
+    const void *values = buffer;
+    if (at.count > 0 && item == 8) values = read_doubles(&block->metric, &at, buffer);
+    if (at.count > 0 && item == 4) values = read_floats(&block->metric, &at, buffer);
+    if (at.count > 0 && item == 1) read_codes(&block->metric, &at, block->lowest, buffer);
+    if (at.count == padded) return values;
+    if (values != buffer) memcpy(buffer, values, at.count * item);
+    memset((char *)buffer + at.count * item, item == 1 ? GK_NO_CODE : 0,
+           (padded - at.count) * item);
+    return buffer;
+}
+
+// Transposes a square of 16 bytes a side, from `offset` in each of `lines`.
+GK_INLINE void transpose_square(int64_t word, const char *const *lines, int64_t offset, char *to) {
+    typedef uint32_t four __attribute__((vector_size(16)));
+    typedef uint64_t two __attribute__((vector_size(16)));
+    two rows[4];
+    for (int64_t r = 0; r < 16 / word; r++) memcpy(rows + r, lines[r] + offset, 16);
+    if (word == 4) {
+        const four a = (four)rows[0], b = (four)rows[1], c = (four)rows[2], d = (four)rows[3];
+        rows[0] = (two)(four){a[0], b[0], a[1], b[1]};
+        rows[1] = (two)(four){c[0], d[0], c[1], d[1]};
+        rows[2] = (two)(four){a[2], b[2], a[3], b[3]};
+        rows[3] = (two)(four){c[2], d[2], c[3], d[3]};
+    }
+    for (int64_t k = 0; k < 16 / word; k++) {
+        const two column = {rows[k & 2][k & 1], rows[(k & 2) + 1][k & 1]};
+        memcpy(to + k * 2 * VECTOR, &column, 16);
+    }
+}
+
+GK_INLINE void pack_along(const packing *job, int64_t item, int64_t word) {
+    const int64_t panel = VECTOR / word * 2, side = 16 / word, count = job->rows->count;
+    const int64_t words = gk_ceil_div(job->features * item, word);
+    _Alignas(VECTOR) double buffers[4][GK_RUN_BYTES / 8];
+    for (int64_t row = 0; row < gk_round_up(count, panel); row += side) {
+        const char *lines[4];
+        for (int64_t r = 0; r < side; r++)
+            lines[r] = read_items(job, false, row + r, item, words * word / item, buffers[r]);
+        char *to = job->panels + (row / panel * words * panel + row % panel) * word;
+        int64_t k = 0;
+        for (; k + side <= words; k += side)
+            transpose_square(word, lines, k * word, to + k * panel * word);
+        for (; k < words; k++)
+            for (int64_t r = 0; r < side; r++)
+                memcpy(to + (k * panel + r) * word, lines[r] + k * word, word);
+    }
+}
+
+// Makes words of `granule` codes, one from each line.
+GK_INLINE void interleave(int64_t granule, int64_t count, const uint8_t (*lines)[GK_BAND],
+                          uint8_t *restrict to) {
+    for (int64_t i = 0; i < count; i++)
+        for (int64_t g = 0; g < granule; g++) to[i * granule + g] = lines[g][i];
+}
+
+GK_INLINE void pack_down(const packing *job, int64_t item, int64_t word) {
+    const int64_t panel = VECTOR / word * 2, granule = word / item, count = job->rows->count;
+    const int64_t words = gk_ceil_div(job->features, granule), padded = gk_round_up(count, panel);
+    _Alignas(VECTOR) double buffer[GK_BAND];
+    _Alignas(VECTOR) uint8_t codes[8][GK_BAND];
+    for (int64_t k = 0; k < words; k++) {
+        const char *from = (const char *)buffer;
+        if (item == 1) {
+            for (int64_t g = 0; g < granule; g++)
+                read_items(job, true, k * granule + g, 1, padded, codes[g]);
+            interleave(granule, padded, codes, (uint8_t *)buffer);
+        } else {
+            from = read_items(job, true, k, item, padded, buffer);
+        }
+        for (int64_t row = 0; row < padded; row += panel) {
+            char *to = job->panels + (row * words + k * panel) * word;
+            store(to, load(from + row * word));
+            store(to + VECTOR, load(from + row * word + VECTOR));
+        }
+    }
+}
+
+GK_INLINE void pack_words(const packing *job, int64_t item, int64_t word) {
+    if (gk_reads_down(job->rows, job->features))
+        pack_down(job, item, word);
+    else
+        pack_along(job, item, word);
+}
+
+static void pack_codes(const packing *job) {
+    pack_words(job, 1, 8);
+}
+
+// Folds up to eight words of a panel of codes into one word of a plane: each gives one bit of
+// every byte.
+GK_INLINE void fold(const uint8_t *members, const char *codes, int64_t words, char *to) {
+    for (int64_t half = 0; half < 2; half++) {
+        bytes bits = {0};
+        for (int64_t k = 0; k < words; k++)
+            bits += bits + look_up(members, (bytes)load(codes + (2 * k + half) * VECTOR));
+        store(to + half * VECTOR, (longs)bits);
+    }
+}
+
+static void pack_bits(const packing *job, int64_t planes, const uint16_t *sets) {
+    enum { PANEL = 2 * DOUBLES };
+    _Alignas(VECTOR) char codes[64 * GK_BAND];
+    uint8_t members[GK_ALL_PLANES][GK_MAX_CODES];
+    for (int64_t plane = 0; plane < planes; plane++)
+        for (int code = 0; code < GK_MAX_CODES; code++)
+            members[plane][code] = sets[plane] >> code & 1;
+
+    const int64_t padded = gk_round_up(job->rows->count, PANEL);
+    const int64_t words = gk_ceil_div(job->features, 64);
+    const int64_t piece = gk_min(GK_BAND / padded * 64, GK_RUN_BYTES);
+    for (int64_t first = 0; first < job->features; first += piece) {
+        const gk_rows rows = gk_subrows(*job->rows, 0, job->rows->count, first);
+        const int64_t features = gk_min(piece, job->features - first);
+        const int64_t depth = gk_ceil_div(features, 8);
+        pack_codes(&(packing){job->block, &rows, features, codes});
+        for (int64_t row = 0; row < padded; row += PANEL) {
+            for (int64_t plane = 0; plane < planes; plane++) {
+                const int64_t start = row * planes * words + (plane * words + first / 64) * PANEL;
+                for (int64_t k = 0; k < depth; k += 8)
+                    fold(members[plane], codes + (row * depth + k * PANEL) * 8,
+                         gk_min(8, depth - k), job->panels + start * 8 + k * PANEL);
+            }
+        }
+    }
+}
+
+static void pack_thin(const packing *job) {
+    for (int64_t row = 0; row < job->rows->count; row++) {
+        double *to = (double *)job->panels + row * job->features;
+        const void *values = read_items(job, false, row, 8, job->features, to);
+        if (values != to) memcpy(to, values, job->features * sizeof *to);
+    }
+}
+
+static void pack(const gk_block *block, const gk_packing *layout, const uint16_t *sets,
+                 const gk_rows *rows, int64_t features, char *panels) {
+    const packing job = {block, rows, features, panels};
+    if (sets)
+        pack_bits(&job, layout->planes, sets);
+    else if (layout->panel == 1)
+        pack_thin(&job);
+    else if (layout->item == 8)
+        pack_words(&job, 8, 8);
+    else if (layout->item == 4)
+        pack_words(&job, 4, 4);
+    else if (layout->word == 4)
+        pack_words(&job, 1, 4);
+    else
+        pack_codes(&job);
+}

@@ -1,0 +1,320 @@
+// The tile loop, which knows neither types nor metrics.
+#include "cpu/distance/tiling.h"
+#include "cpu/pool.h"
+
+// One side of a block. If several tiles share its rows, it is packed ahead, as [run][panel];
+// otherwise each tile packs what it needs just before use.
+typedef struct {
+    const gk_rows *rows;
+    const uint16_t *sets;
+    int64_t padded;
+    char *packed;
+} side;
+
+// One run of some rows.
+typedef struct {
+    const char *data;
+    int64_t stride; // From a panel to the next.
+} panels;
+
+// One slice of one tile, followed by its sums.
+typedef struct {
+    int64_t tile, first;
+    double sums[];
+} part;
+
+typedef struct {
+    gk_call *call;
+    const gk_block *block;
+    gk_tiling tiling;
+    side a, b;
+    int64_t batch; // Tiles in a task, when each is one slice.
+    char *parts;   // Otherwise, one for each task of a wave.
+    int64_t part_bytes, part_count;
+    gk_wide *totals; // Of the tile whose slices are being joined.
+} job;
+
+static void pack_run(const job *work, const side *from, int64_t row, int64_t count, int64_t first,
+                     char *to) {
+    const gk_tiling *tiling = &work->tiling;
+    const gk_rows rows = gk_subrows(*from->rows, row, count, first);
+    tiling->kernels->pack(work->block, &tiling->layout, from->sets, &rows,
+                          gk_min(tiling->run, work->block->features - first), to);
+}
+
+// Where a side that is packed ahead keeps the run from feature `first`, for the rows from `row`.
+static char *packed_at(const job *work, const side *from, int64_t row, int64_t first) {
+    const gk_packing *layout = &work->tiling.layout;
+    const int64_t features = gk_min(work->tiling.run, work->block->features - first);
+    return from->packed + from->padded * gk_packed_bytes(layout, first) +
+           row * gk_packed_bytes(layout, features);
+}
+
+typedef struct {
+    const job *work;
+    const side *from;
+    int64_t band, bands; // Rows in a task, and how many such.
+    int64_t span;        // Features in a task; whole runs.
+} packing;
+
+static void pack_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    const packing *task = context;
+    const job *work = task->work;
+    const int64_t row = index % task->bands * task->band, start = index / task->bands * task->span;
+    const int64_t count = gk_min(task->band, task->from->rows->count - row);
+    const int64_t end = gk_min(start + task->span, work->block->features);
+    for (int64_t first = start; first < end; first += work->tiling.run)
+        pack_run(work, task->from, row, count, first, packed_at(work, task->from, row, first));
+}
+
+// Packs a side ahead if that fits in `*allowance`, and takes it out.
+static gk_status pack_ahead(gk_call *call, const job *work, side *from, int64_t *allowance) {
+    const int64_t features = work->block->features, count = from->rows->count;
+    const int64_t bytes = from->padded * gk_packed_bytes(&work->tiling.layout, features);
+    if (bytes == 0 || bytes > *allowance) return GK_OK;
+    *allowance -= bytes;
+    GK_TRY(gk_allocate(call, bytes, &from->packed));
+    const int64_t band = features < 256 || gk_reads_down(from->rows, features) ? GK_BAND : 32;
+    packing task = {work, from, band, gk_ceil_div(count, band),
+                    gk_round_up((1 << 16) / band, work->tiling.run)};
+    return gk_parallel(call, gk_threads_for(call, (double)(count * features) * 0.5e-9),
+                       task.bands * gk_ceil_div(features, task.span), pack_task, &task);
+}
+
+// Tiles are numbered row by row. Returns whether this one has a wanted pair.
+static bool find_tile(const job *work, int64_t index, double *sums, gk_tile *tile) {
+    const gk_tiling *tiling = &work->tiling;
+    const int64_t row = index / tiling->across * tiling->rows;
+    const int64_t column = index % tiling->across * tiling->columns;
+    *tile = (gk_tile){.row = row,
+                      .column = column,
+                      .rows = gk_min(tiling->rows, work->block->a.count - row),
+                      .columns = gk_min(tiling->columns, work->block->b.count - column),
+                      .area = tiling->rows * tiling->columns,
+                      .pitch = tiling->columns,
+                      .sums = sums};
+    return column + tile->columns > row + work->block->sink.skip;
+}
+
+// The run from feature `first`, packed into `scratch` unless it is to be had already.
+static panels fetch(const job *work, const side *from, int64_t row, int64_t count, int64_t first,
+                    char *scratch) {
+    const gk_packing *layout = &work->tiling.layout;
+    const gk_rows *rows = from->rows;
+    if (layout->panel == 1 && gk_needs_no_packing(&work->block->metric, rows))
+        return (panels){gk_subrows(*rows, row, count, first).data, rows->row_stride};
+    const int64_t features = gk_min(work->tiling.run, work->block->features - first);
+    const int64_t stride = layout->panel * gk_packed_bytes(layout, features);
+    if (from->packed) return (panels){packed_at(work, from, row, first), stride};
+    pack_run(work, from, row, count, first, scratch);
+    return (panels){scratch, stride};
+}
+
+// Adds the run from feature `first` to the tile's sums, given its two sides' panels.
+static void add_run(const job *work, const gk_tile *tile, int64_t first, panels a, panels b) {
+    const gk_block *block = work->block;
+    const gk_tiling *tiling = &work->tiling;
+    const gk_packing *layout = &tiling->layout;
+    const int64_t words =
+        gk_ceil_div(gk_min(tiling->run, block->features - first), layout->granule);
+    const int64_t plane_bytes = words * layout->word * layout->panel;
+    const bool at_once = layout->panel == 1 && block->sink.skip == GK_ALL_PAIRS;
+    gk_run run = {.columns = at_once ? tile->columns : layout->panel,
+                  .column_bytes = b.stride,
+                  .panel_bytes = a.stride,
+                  .count = block->metric.sums,
+                  .area = tile->area,
+                  .pitch = tile->pitch,
+                  .weights = block->weights ? block->weights + first : gk_ones,
+                  .p = block->metric.p};
+    for (int64_t j = 0; j < tile->columns; j += run.columns, b.data += b.stride) {
+        const int64_t end = tile->column + gk_min(j + layout->panel, tile->columns);
+        run.rows = gk_min(tile->rows, end - block->sink.skip - tile->row);
+        int64_t offset = 0;
+        for (const gk_pass *pass = tiling->pass; pass < tiling->pass + tiling->passes; pass++) {
+            run.a = a.data + offset;
+            run.b = b.data + offset;
+            run.words = pass->planes * words;
+            run.sums = tile->sums + pass->sum * tile->area + j;
+            run.factor = pass->factor;
+            pass->kernel(&run);
+            offset += pass->planes * plane_bytes;
+        }
+    }
+}
+
+static int64_t wanted_pairs(const gk_tile *tile, int64_t skip) {
+    const int64_t lost =
+        tile->row + skip - tile->column; // By the first row; one more by each next.
+    int64_t pairs = tile->rows * tile->columns;
+    for (int64_t r = gk_max(0, -lost); r < tile->rows; r++)
+        pairs -= gk_min(lost + r, tile->columns);
+    return pairs;
+}
+
+// Sets the tile's sums to those of the slice from feature `start`. Returns how many terms that was.
+static int64_t sum_slice(const job *work, const gk_tile *tile, int64_t start) {
+    _Alignas(64) char scratch[GK_TILE_BYTES];
+    const gk_tiling *tiling = &work->tiling;
+    const int64_t end = gk_min(start + tiling->slice, work->block->features);
+    const bool diagonal = tiling->alike && tile->row == tile->column && tile->rows <= tile->columns;
+    char *const after_b =
+        scratch + tiling->columns * gk_packed_bytes(&tiling->layout, gk_min(tiling->run, end));
+    const int64_t used = gk_min(gk_round_up(tile->rows, GK_STRIP), tiling->rows) * tile->pitch;
+    for (int which = 0; which < work->block->metric.sums; which++)
+        memset(tile->sums + which * tile->area, 0, used * sizeof(double));
+
+    for (int64_t first = start; first < end; first += tiling->run) {
+        const panels b = fetch(work, &work->b, tile->column, tile->columns, first, scratch);
+        const panels a =
+            diagonal ? b : fetch(work, &work->a, tile->row, tile->rows, first, after_b);
+        add_run(work, tile, first, a, b);
+    }
+    return wanted_pairs(tile, work->block->sink.skip) * (end - start);
+}
+
+static void tiles_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    _Alignas(64) double sums[GK_TILE_SUMS];
+    const job *work = context;
+    const int64_t end = gk_min((index + 1) * work->batch, work->tiling.down * work->tiling.across);
+    int64_t terms = 0;
+    for (int64_t at = index * work->batch; at < end; at++) {
+        gk_tile tile;
+        if (!find_tile(work, at, sums, &tile)) continue;
+        terms += sum_slice(work, &tile, 0);
+        work->tiling.kernels->emit(&work->block->metric, &work->block->sink, &tile);
+    }
+    gk_advance(work->call, terms);
+}
+
+static gk_status run_whole_tiles(gk_call *call, job *work, int threads) {
+    const gk_tiling *tiling = &work->tiling;
+    const double task_seconds = fmin(1e-3, tiling->seconds / (16 * threads));
+    work->batch = 1 + (int64_t)(task_seconds / tiling->slice_seconds);
+    return gk_parallel(call, threads, gk_ceil_div(tiling->down * tiling->across, work->batch),
+                       tiles_task, work);
+}
+
+static part *part_at(const job *work, int64_t index) {
+    return (part *)(work->parts + index * work->part_bytes);
+}
+
+static void slice_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    const job *work = context;
+    part *slice = part_at(work, index);
+    gk_tile tile;
+    find_tile(work, slice->tile, slice->sums, &tile);
+    gk_advance(work->call, sum_slice(work, &tile, slice->first));
+}
+
+// Adds a strip of a slice to the totals, and emits it if the slice is its tile's last.
+static void join_strip(const job *work, part *slice, int64_t row) {
+    const gk_metric *metric = &work->block->metric;
+    gk_tile strip;
+    find_tile(work, slice->tile, slice->sums + row * work->tiling.columns, &strip);
+    strip.row += row;
+    strip.rows = gk_min(GK_STRIP, strip.rows - row);
+    const int64_t used = strip.rows * strip.pitch;
+    const bool last = slice->first + work->tiling.slice >= work->block->features;
+    for (int which = 0; which < metric->sums; which++) {
+        gk_wide *to = work->totals + which * strip.area + row * strip.pitch;
+        double *sums = strip.sums + which * strip.area;
+        if (slice->first == 0)
+            for (int64_t i = 0; i < used; i++) to[i] = (gk_wide){sums[i], 0};
+        else if (metric->step == GK_MAX && which == 0)
+            for (int64_t i = 0; i < used; i++) to[i].high = gk_join(GK_MAX, 0, to[i].high, sums[i]);
+        else
+            for (int64_t i = 0; i < used; i++) gk_wide_add(to + i, sums[i]);
+        if (last)
+            for (int64_t i = 0; i < used; i++) sums[i] = gk_wide_value(to[i]);
+    }
+    if (last) work->tiling.kernels->emit(metric, &work->block->sink, &strip);
+}
+
+static void join_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    const job *work = context;
+    for (int64_t at = 0; at < work->part_count; at++)
+        join_strip(work, part_at(work, at), index * GK_STRIP);
+}
+
+// Sums up to `wave` slices at a time, and then joins them in order.
+static gk_status run_slices(gk_call *call, job *work, int threads, int64_t wave) {
+    const int64_t tiles = work->tiling.down * work->tiling.across;
+    const int64_t strips = gk_ceil_div(work->tiling.rows, GK_STRIP);
+    work->totals = (gk_wide *)part_at(work, wave);
+    int64_t index = 0, first = 0;
+    while (index < tiles) {
+        int64_t count = 0;
+        while (count < wave && index < tiles) {
+            gk_tile tile;
+            if (first < work->block->features && find_tile(work, index, NULL, &tile)) {
+                *part_at(work, count++) = (part){index, first};
+                first += work->tiling.slice;
+            } else {
+                index++, first = 0;
+            }
+        }
+        GK_TRY(gk_parallel(call, threads, count, slice_task, work));
+        work->part_count = count;
+        GK_TRY(gk_parallel(call, threads, strips, join_task, work));
+        GK_TRY(gk_poll(call));
+    }
+    return GK_OK;
+}
+
+static gk_status run_job(gk_call *call, job *work) {
+    const gk_block *block = work->block;
+    const gk_tiling *tiling = &work->tiling;
+    const int threads = gk_threads_for(call, tiling->seconds);
+    // What the planner has set aside. The thin layout may be wider than the one that it expects.
+    const bool thin = tiling->layout.panel == 1;
+    const int64_t row_bytes =
+        thin ? block->features / 8 : gk_packed_bytes(&tiling->layout, block->features);
+    int64_t allowance = block->spare + (work->a.padded + work->b.padded) * row_bytes;
+
+    int64_t wave = 0;
+    if (block->features > tiling->slice) {
+        const int64_t sums = tiling->rows * tiling->columns * block->metric.sums;
+        work->part_bytes = gk_round_up((int64_t)sizeof(part) + sums * 8, 64);
+        // The totals take the room of two parts.
+        wave = gk_min(16 * (int64_t)threads, allowance / work->part_bytes - 2);
+    }
+    if (wave > 0) {
+        allowance -= (wave + 2) * work->part_bytes;
+        GK_TRY(gk_allocate(call, (wave + 2) * work->part_bytes, &work->parts));
+    } else { // The allowance grows with the features, so if it has no room for parts they are few.
+        work->tiling.slice = block->features;
+    }
+    if (tiling->down > 1 && !thin) GK_TRY(pack_ahead(call, work, &work->b, &allowance));
+    if (tiling->alike && work->b.packed)
+        work->a = work->b;
+    else if (tiling->across > 1 && !thin)
+        GK_TRY(pack_ahead(call, work, &work->a, &allowance));
+    return wave > 0 ? run_slices(call, work, threads, wave) : run_whole_tiles(call, work, threads);
+}
+
+gk_status gk_cpu_run(gk_call *call, const gk_block *block) {
+    if (block->a.count == 0 || block->b.count == 0) return GK_OK;
+    job work;
+    const gk_tiling *tiling = &work.tiling;
+    gk_plan_tiles(call, block, &work.tiling);
+    work.call = call;
+    work.block = block;
+    work.parts = NULL;
+    work.a = (side){&block->a, tiling->bits ? tiling->sets[0] : NULL,
+                    gk_round_up(block->a.count, tiling->layout.panel), NULL};
+    work.b = (side){&block->b, tiling->bits ? tiling->sets[1] : NULL,
+                    gk_round_up(block->b.count, tiling->layout.panel), NULL};
+    // Progress shows within the block, and is then left for the planner to count as a whole.
+    const int64_t done = call->done;
+    const gk_status status = run_job(call, &work);
+    call->done = done;
+    if (work.a.packed != work.b.packed) gk_release(call, work.a.packed);
+    gk_release(call, work.b.packed);
+    gk_release(call, work.parts);
+    return status;
+}

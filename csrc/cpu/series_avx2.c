@@ -1,2 +1,0 @@
-#define GK_SERIES_TASKS gk_series_avx2
-#include "cpu/series_tasks.h"

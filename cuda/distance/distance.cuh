@@ -1,0 +1,74 @@
+// The parts of the GPU's distance table (core/distance/block.h), and what their launchers share.
+#pragma once
+
+#include "common.cuh"
+#include "core/distance/block.h"
+
+gk_status gk_cuda_inspect(gk_call *call, const gk_metric *metric, const gk_rows *rows,
+                          int64_t features, gk_profile *profile);
+gk_status gk_cuda_compare(gk_call *call, const gk_rows *a, const gk_rows *b, int64_t features,
+                          bool *equal);
+gk_status gk_cuda_measure(gk_call *call, const gk_rows *rows, int64_t features,
+                          const double *weights, gk_moments *moments);
+gk_status gk_cuda_project(gk_call *call, const gk_rows *rows, int64_t features,
+                          const double *matrix, int64_t pitch, int64_t columns, gk_wide *out);
+gk_status gk_cuda_finish(gk_call *call, const gk_metric *metric, const double *sums,
+                         const gk_sink *sink);
+gk_status gk_cuda_mirror(gk_call *call, void *matrix, int64_t n, int64_t itemsize,
+                         bool zero_diagonal);
+gk_status gk_cuda_nearest(gk_call *call, const gk_sink *block, const gk_nearest *nearest);
+
+// One for each family of loops.
+gk_status gk_cuda_general(gk_call *call, const gk_block *block);
+gk_status gk_cuda_direct(gk_call *call, const gk_block *block);
+gk_status gk_cuda_exact(gk_call *call, const gk_block *block);
+gk_status gk_cuda_gram(gk_call *call, const gk_block *block);
+gk_status gk_cuda_run(gk_call *call, const gk_block *block);
+
+// Terms a second of a loop on the call's card; 0 if the card should not run it.
+double gk_cuda_rate(const gk_call *call, gk_loop loop);
+
+// Working memory, released in stream order when it goes out of scope.
+template <class T>
+struct gk_scratch {
+    gk_call *call;
+    T *data = nullptr;
+
+    explicit gk_scratch(gk_call *owner) : call(owner) {}
+    gk_scratch(const gk_scratch &) = delete;
+    gk_scratch &operator=(const gk_scratch &) = delete;
+    ~gk_scratch() { gk_release(call, data); }
+
+    gk_status allocate(int64_t count) { return gk_allocate(call, bytes(count), &data); }
+    gk_status allocate_zeroed(int64_t count) {
+        GK_TRY(allocate(count));
+        return call->backend->memory->zero(call, data, bytes(count));
+    }
+    // Waits for the queue, and reads the first element.
+    gk_status download(T *host) const {
+        const int64_t size = sizeof(T);
+        const gk_array to = gk_dense(host, GK_U8, GK_HOST, 1, &size);
+        const gk_array from = gk_dense(data, GK_U8, call->device, 1, &size);
+        return call->backend->memory->copy(call, &to, &from, nullptr);
+    }
+    static int64_t bytes(int64_t count) { return gk_max(count, 1) * int64_t(sizeof(T)); }
+};
+
+// Enough blocks for `items`, or for a grid-stride loop over them to fill the card.
+static inline unsigned gk_blocks_for(const gk_call *call, int64_t items, int64_t per_block) {
+    const int64_t most = 32 * int64_t(gk_card_of(call)->multiprocessors);
+    return unsigned(gk_min(gk_max(gk_ceil_div(items, per_block), 1), most));
+}
+
+static __device__ inline int64_t gk_thread_index() {
+    return int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+}
+
+static __device__ inline int64_t gk_thread_count() {
+    return int64_t(gridDim.x) * blockDim.x;
+}
+
+// Whether a row's features lie closer together than its neighbours do.
+GK_INLINE bool gk_is_row_major(const gk_rows *rows) {
+    return rows->count == 1 || gk_abs(rows->feature_stride) <= gk_abs(rows->row_stride);
+}

@@ -1,0 +1,136 @@
+// Passes over the input that end in an answer on the host: its range, and whether two are equal.
+#include "distance/read.cuh"
+
+constexpr int INSPECT_THREADS = 256;
+
+// All three only grow, from zero. Bounds are keys that order as their doubles do.
+struct findings {
+    unsigned long long highest, negated_lowest, fraction;
+};
+
+static __device__ unsigned long long to_key(double value) {
+    const long long bits = __double_as_longlong(value);
+    return bits < 0 ? ~bits : bits | 1ULL << 63;
+}
+
+static double from_key(unsigned long long key) {
+    const unsigned long long bits = key >> 63 ? key ^ 1ULL << 63 : ~key;
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static __global__ void __launch_bounds__(INSPECT_THREADS, 3)
+    find_range(const __grid_constant__ gk_metric metric, const __grid_constant__ gk_rows rows,
+               int64_t features, findings *found) {
+    const int64_t runs = gk_ceil_div(features, BYTE_RUN);
+    const unsigned bias = rows.type == GK_I8 ? 0x80808080U : 0; // Makes signed bytes unsigned.
+    unsigned low_bytes = ~0U, high_bytes = 0;
+    double lowest = INFINITY, highest = -INFINITY;
+    bool whole = true;
+    for (int64_t at = gk_thread_index(); whole && at < rows.count * runs; at += gk_thread_count()) {
+        const int64_t row = rows.count == 1 ? 0 : at / runs, start = (at - row * runs) * BYTE_RUN;
+        unsigned words[8], absent[8];
+        if (read_bytes(metric, rows, row, start, features, words, absent)) {
+#pragma unroll
+            for (int i = 0; i < 8; i++) {
+                low_bytes = __vminu4(low_bytes, (words[i] ^ bias) | absent[i]);
+                high_bytes = __vmaxu4(high_bytes, (words[i] ^ bias) & ~absent[i]);
+            }
+            continue;
+        }
+#pragma unroll 1
+        for (int64_t k = start; whole && k < gk_min(start + BYTE_RUN, features); k += RUN) {
+            double values[RUN];
+            read_run(metric, rows, row, k, features, values);
+#pragma unroll
+            for (const double value : values) {
+                if (gk_is_absent(value)) continue;
+                whole &= value - floor(value) == 0; // NaN for what is not finite.
+                lowest = value < lowest ? value : lowest;
+                highest = value > highest ? value : highest;
+            }
+        }
+    }
+    for (int shift = 0; shift < 32; shift += 8) {
+        const int low = int(low_bytes >> shift & 0xff), high = int(high_bytes >> shift & 0xff);
+        if (low > high) continue;
+        lowest = fmin(lowest, double(low - int(bias & 0xff)));
+        highest = fmax(highest, double(high - int(bias & 0xff)));
+    }
+
+    __shared__ double2 ranges[INSPECT_THREADS / 32];
+    for (int gap = 16; gap > 0; gap /= 2) {
+        lowest = fmin(lowest, __shfl_xor_sync(ALL_LANES, lowest, gap));
+        highest = fmax(highest, __shfl_xor_sync(ALL_LANES, highest, gap));
+    }
+    if (threadIdx.x % 32 == 0) ranges[threadIdx.x / 32] = {lowest, highest};
+    whole = __syncthreads_and(whole);
+    if (threadIdx.x > 0) return;
+    if (!whole) {
+        found->fraction = 1;
+        return;
+    }
+    for (const double2 range : ranges)
+        lowest = fmin(lowest, range.x), highest = fmax(highest, range.y);
+    atomicMax(&found->highest, to_key(highest));
+    atomicMax(&found->negated_lowest, to_key(-lowest));
+}
+
+// The order of values does not matter here, so rows run along memory, and merge where they abut.
+static void straighten(gk_rows *rows, int64_t *features) {
+    const gk_rows given = *rows;
+    if (*features == 1 || !gk_is_row_major(rows)) {
+        rows->count = *features, *features = given.count;
+        rows->row_stride = given.feature_stride, rows->feature_stride = given.row_stride;
+        rows->mask_row_stride = given.mask_feature_stride;
+        rows->mask_feature_stride = given.mask_row_stride;
+    }
+    if (!rows->mask && rows->row_stride == rows->feature_stride * *features) {
+        *features *= rows->count;
+        rows->count = 1;
+    }
+}
+
+gk_status gk_cuda_inspect(gk_call *call, const gk_metric *metric, const gk_rows *rows,
+                          int64_t features, gk_profile *profile) {
+    gk_rows lines = *rows;
+    straighten(&lines, &features);
+    gk_scratch<findings> resident(call);
+    GK_TRY(resident.allocate_zeroed(1));
+    const int64_t runs = lines.count * gk_ceil_div(features, BYTE_RUN);
+    find_range<<<gk_blocks_for(call, runs, INSPECT_THREADS), INSPECT_THREADS, 0, gk_stream(call)>>>(
+        *metric, lines, features, resident.data);
+    GK_TRY(gk_launched());
+    findings found;
+    GK_TRY(resident.download(&found));
+    if (found.fraction) profile->whole = false;
+    profile->lowest = fmin(profile->lowest, -from_key(found.negated_lowest));
+    profile->highest = fmax(profile->highest, from_key(found.highest));
+    return GK_OK;
+}
+
+static __global__ void find_difference(gk_rows a, gk_rows b, int64_t features, int *differs) {
+    const bool along = gk_is_row_major(&a);
+    for (int64_t at = gk_thread_index(); at < a.count * features; at += gk_thread_count()) {
+        const int64_t row = along ? at / features : at % a.count;
+        const int64_t k = along ? at % features : at / a.count;
+        const double x = gk_raw(&a, row, k), y = gk_raw(&b, row, k);
+        if (x == y || (isnan(x) && isnan(y))) continue;
+        *differs = 1;
+        return;
+    }
+}
+
+gk_status gk_cuda_compare(gk_call *call, const gk_rows *a, const gk_rows *b, int64_t features,
+                          bool *equal) {
+    gk_scratch<int> resident(call);
+    GK_TRY(resident.allocate_zeroed(1));
+    find_difference<<<gk_blocks_for(call, a->count * features, INSPECT_THREADS), INSPECT_THREADS, 0,
+                      gk_stream(call)>>>(*a, *b, features, resident.data);
+    GK_TRY(gk_launched());
+    int differs;
+    GK_TRY(resident.download(&differs));
+    *equal = !differs;
+    return GK_OK;
+}

@@ -1,0 +1,139 @@
+// gk_gpu: CUDA's streams, events and pinned memory, for code that includes none of its headers.
+#include "runtime/runtime.cuh"
+
+static cudaStream_t as_stream(void *handle) {
+    return static_cast<cudaStream_t>(handle);
+}
+
+static cudaEvent_t as_event(void *handle) {
+    return static_cast<cudaEvent_t>(handle);
+}
+
+static gk_status versions(int *driver, int *runtime) {
+    *runtime = CUDART_VERSION;
+    return gk_cuda_check(cudaDriverGetVersion(driver));
+}
+
+static gk_status locate(const void *pointer, int *device) {
+    cudaPointerAttributes attributes;
+    GK_CUDA_TRY(cudaPointerGetAttributes(&attributes, pointer));
+    *device = attributes.type == cudaMemoryTypeUnregistered ? GK_HOST : attributes.device;
+    return GK_OK;
+}
+
+static gk_status free_bytes(int64_t *bytes) {
+    size_t free, total;
+    GK_CUDA_TRY(cudaMemGetInfo(&free, &total));
+    *bytes = (int64_t)free;
+    return GK_OK;
+}
+
+static gk_status synchronize() {
+    return gk_cuda_check(cudaDeviceSynchronize());
+}
+
+static gk_status allocate_pinned(int64_t bytes, void **memory) {
+    const cudaError_t error = cudaHostAlloc(memory, bytes, cudaHostAllocPortable);
+    if (error != cudaErrorMemoryAllocation) return gk_cuda_check(error);
+    cudaGetLastError();
+    return gk_fail(GK_NO_MEMORY, "cannot pin %lld bytes; an ordinary array is staged in pieces",
+                   (long long)bytes);
+}
+
+// Nothing can be done about a failure to let go, except to keep it from a later launch.
+static void ignore(cudaError_t error) {
+    if (error != cudaSuccess) cudaGetLastError();
+}
+
+static void release_pinned(void *memory) {
+    ignore(cudaFreeHost(memory));
+}
+
+// Blocking, as numba's are: the legacy stream waits for it, and it for the legacy stream.
+static gk_status create_stream(void **stream) {
+    return gk_cuda_check(cudaStreamCreate(reinterpret_cast<cudaStream_t *>(stream)));
+}
+
+static void destroy_stream(void *stream) {
+    ignore(cudaStreamDestroy(as_stream(stream)));
+}
+
+static gk_status await_stream(void *stream) {
+    return gk_cuda_check(cudaStreamSynchronize(as_stream(stream)));
+}
+
+static gk_status create_event(bool timing, void **event) {
+    const unsigned flags = timing ? cudaEventDefault : cudaEventDisableTiming;
+    return gk_cuda_check(cudaEventCreateWithFlags(reinterpret_cast<cudaEvent_t *>(event), flags));
+}
+
+static void destroy_event(void *event) {
+    ignore(cudaEventDestroy(as_event(event)));
+}
+
+static gk_status record_event(void *event, void *stream) {
+    return gk_cuda_check(cudaEventRecord(as_event(event), as_stream(stream)));
+}
+
+static gk_status follow_event(void *event, void *stream) {
+    return gk_cuda_check(cudaStreamWaitEvent(as_stream(stream), as_event(event)));
+}
+
+static gk_status await_event(void *event) {
+    return gk_cuda_check(cudaEventSynchronize(as_event(event)));
+}
+
+static gk_status query_event(void *event, bool *passed) {
+    const cudaError_t error = cudaEventQuery(as_event(event));
+    *passed = error == cudaSuccess;
+    if (error != cudaErrorNotReady) return gk_cuda_check(error);
+    ignore(error);
+    return GK_OK;
+}
+
+static gk_status time_events(void *start, void *end, float *milliseconds) {
+    return gk_cuda_check(cudaEventElapsedTime(milliseconds, as_event(start), as_event(end)));
+}
+
+static gk_status order_streams(void *earlier, void *later) {
+    // A blocking stream is ordered against the legacy stream already, and an event on the legacy
+    // stream would make every other blocking stream wait too.
+    if (earlier == cudaStreamLegacy || later == cudaStreamLegacy) {
+        unsigned flags;
+        void *other = earlier == cudaStreamLegacy ? later : earlier;
+        GK_CUDA_TRY(cudaStreamGetFlags(as_stream(other), &flags));
+        if (!(flags & cudaStreamNonBlocking)) return GK_OK;
+    }
+    void *event;
+    GK_TRY(create_event(false, &event));
+    gk_status status = record_event(event, earlier);
+    if (status == GK_OK) status = follow_event(event, later);
+    destroy_event(event);
+    return status;
+}
+
+const gk_gpu_ops gk_gpu = {
+    .find = gk_cuda_find,
+    .describe = gk_cuda_describe,
+    .versions = versions,
+    .select = gk_cuda_select,
+    .locate = locate,
+    .enter = gk_cuda_enter,
+    .leave = gk_cuda_leave,
+    .free_bytes = free_bytes,
+    .synchronize = synchronize,
+    .trim = gk_cuda_trim,
+    .allocate_pinned = allocate_pinned,
+    .release_pinned = release_pinned,
+    .create_stream = create_stream,
+    .destroy_stream = destroy_stream,
+    .await_stream = await_stream,
+    .order_streams = order_streams,
+    .create_event = create_event,
+    .destroy_event = destroy_event,
+    .record_event = record_event,
+    .follow_event = follow_event,
+    .await_event = await_event,
+    .query_event = query_event,
+    .time_events = time_events,
+};

@@ -1,0 +1,120 @@
+// A GPU's gk_memory_ops: a private stream-ordered pool, and events as fences.
+#include <float.h>
+
+#include "runtime/runtime.cuh"
+
+constexpr int64_t SMALL_BYTES = 16 << 20; // Not worth asking the driver about.
+constexpr int POOLED_SHARE = 8;           // The pool keeps this fraction of the card when idle.
+
+// NULL where the driver has no pools, as on some virtual GPUs.
+static cudaMemPool_t pools[GK_MAX_GPUS];
+
+cudaError_t gk_cuda_create_pool(int device, const gk_card *card) {
+    int supported = 0;
+    cudaError_t error = cudaDeviceGetAttribute(&supported, cudaDevAttrMemoryPoolsSupported, device);
+    if (!supported) return error;
+    cudaMemPoolProps properties = {};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    properties.location.id = device;
+    error = cudaMemPoolCreate(&pools[device], &properties);
+    if (error != cudaSuccess) return error;
+    uint64_t kept = card->total_bytes / POOLED_SHARE;
+    return cudaMemPoolSetAttribute(pools[device], cudaMemPoolAttrReleaseThreshold, &kept);
+}
+
+gk_status gk_cuda_trim(int device) {
+    GK_CUDA_TRY(cudaDeviceSynchronize());
+    return pools[device] ? gk_cuda_check(cudaMemPoolTrimTo(pools[device], 0)) : GK_OK;
+}
+
+static gk_status read_pool(const gk_call *call, cudaMemPoolAttr attribute, int64_t *bytes) {
+    *bytes = 0;
+    const cudaMemPool_t pool = pools[call->device];
+    return pool ? gk_cuda_check(cudaMemPoolGetAttribute(pool, attribute, bytes)) : GK_OK;
+}
+
+static gk_status allocate(gk_call *call, int64_t bytes, void **memory) {
+    const cudaMemPool_t pool = pools[call->device];
+    for (int tries = 0; tries < 2 && bytes <= gk_card_of(call)->total_bytes; tries++) {
+        const cudaError_t error =
+            pool ? cudaMallocFromPoolAsync(memory, bytes, pool, gk_stream(call))
+                 : cudaMalloc(memory, bytes);
+        if (error == cudaSuccess) return GK_OK;
+        *memory = nullptr;
+        if (error != cudaErrorMemoryAllocation) return gk_cuda_fail(error);
+        cudaGetLastError();
+        GK_TRY(gk_cuda_trim(call->device));
+    }
+    int64_t free;
+    GK_TRY(gk_gpu.free_bytes(&free));
+    return gk_fail(GK_NO_MEMORY,
+                   "cannot allocate %lld bytes on cuda:%d, which has %lld free; host arrays and "
+                   "memory maps are processed in blocks, whose size "
+                   "gpukern.config(memory_limit=...) bounds",
+                   (long long)bytes, call->device, (long long)free);
+}
+
+static void release(gk_call *call, void *memory) {
+    const cudaError_t error =
+        pools[call->device] ? cudaFreeAsync(memory, gk_stream(call)) : cudaFree(memory);
+    if (error != cudaSuccess) cudaGetLastError();
+}
+
+static gk_status available(gk_call *call, int64_t wanted, int64_t *bytes) {
+    *bytes = wanted;
+    if (wanted <= SMALL_BYTES) return GK_OK;
+    int64_t reserved, used, free;
+    GK_TRY(read_pool(call, cudaMemPoolAttrReservedMemCurrent, &reserved));
+    GK_TRY(read_pool(call, cudaMemPoolAttrUsedMemCurrent, &used));
+    if (wanted <= reserved - used) return GK_OK;
+    GK_TRY(gk_gpu.free_bytes(&free));
+    // At most half of what is to spare. A power of two, so that small changes in what others use
+    // do not change how a call is cut up, and with that its rounding.
+    int64_t share = SMALL_BYTES;
+    while (2 * share <= (free + reserved - used) / 2) share *= 2;
+    *bytes = gk_min(wanted, share);
+    return GK_OK;
+}
+
+static gk_status usage(gk_call *call, int64_t *current, int64_t *peak) {
+    GK_CUDA_TRY(cudaDeviceSynchronize());
+    GK_TRY(read_pool(call, cudaMemPoolAttrUsedMemCurrent, current));
+    GK_TRY(read_pool(call, cudaMemPoolAttrUsedMemHigh, peak));
+    *peak = gk_max(*peak, *current);
+    uint64_t reset = 0;
+    const cudaMemPool_t pool = pools[call->device];
+    if (pool) GK_CUDA_TRY(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrUsedMemHigh, &reset));
+    return GK_OK;
+}
+
+static gk_status copy(gk_call *call, const gk_array *to, const gk_array *from, gk_fence after) {
+    if (gk_size(to) == 0 || to->itemsize == 0) return GK_OK;
+    if (to->device == GK_HOST || from->device == GK_HOST)
+        return gk_cuda_stage(call, to, from, static_cast<cudaEvent_t>(after));
+    const gk_transfer transfer = gk_simplify(to, from, to);
+    if (LDBL_MANT_DIG != 64 && !gk_is_verbatim(&transfer) &&
+        (to->type == GK_LONGDOUBLE || from->type == GK_LONGDOUBLE))
+        return gk_fail(GK_INVALID, "a GPU cannot convert this machine's longdouble; use float64");
+    return gk_cuda_check(gk_cuda_queue_copy(&transfer, gk_stream(call)));
+}
+
+static gk_status zero(gk_call *call, void *memory, int64_t bytes) {
+    return bytes ? gk_cuda_check(cudaMemsetAsync(memory, 0, bytes, gk_stream(call))) : GK_OK;
+}
+
+static gk_status mark(gk_call *call, gk_fence *fence) {
+    if (!*fence) GK_TRY(gk_gpu.create_event(false, fence));
+    return gk_gpu.record_event(*fence, call->stream);
+}
+
+static gk_status await(gk_call *call, gk_fence fence) {
+    return fence ? gk_gpu.await_event(fence) : gk_gpu.await_stream(call->stream);
+}
+
+static void discard(gk_fence fence) {
+    if (fence) gk_gpu.destroy_event(fence);
+}
+
+const gk_memory_ops gk_cuda_memory = {allocate, release, available, usage,  copy,
+                                      zero,     mark,    await,     discard};

@@ -1,0 +1,51 @@
+// What the kernels for sums, windows and selection share.
+#pragma once
+
+#include "common.cuh"
+#include "core/series/series.h"
+
+constexpr int THREADS = 256;
+
+// An odd number for each thread, so that their runs start in different banks of shared memory.
+constexpr int WINDOW_TERMS = 9 * THREADS;
+
+int64_t gk_cuda_sum_parts(const gk_sum_job *job);
+gk_status gk_cuda_sum(gk_call *call, const gk_sum_job *job);
+gk_status gk_cuda_window(gk_call *call, const gk_window_job *job);
+gk_status gk_cuda_row_switch(gk_call *call, const gk_switch_job *job);
+
+// Divides by multiplying. Exact while dividend and divisor are at most 4095.
+struct Divisor {
+    int value;
+    unsigned inverse;
+
+    Divisor() = default;
+    explicit Divisor(int divisor) : value(divisor), inverse((1u << 24) / divisor + 1) {}
+
+    __device__ unsigned quotient(unsigned dividend) const {
+        return __umulhi(dividend << 8, inverse);
+    }
+};
+
+template <typename Bits, int N, typename Where>
+__device__ __forceinline__ void gather_as(uint64_t (&bits)[N], Where where) {
+#pragma unroll
+    for (int j = 0; j < N; j++) {
+        const char *at;
+        bits[j] = where(j, sizeof(Bits), &at) ? *reinterpret_cast<const Bits *>(at) : 0;
+    }
+}
+
+// Starts N loads of elements whose size is known only at run time, and waits for none of them.
+// `where(j, itemsize, &at)` gives an address, or returns false for a zero.
+template <int N, typename Where>
+__device__ __forceinline__ void gather(uint64_t (&bits)[N], int64_t itemsize, Where where) {
+    if (itemsize == 8)
+        gather_as<uint64_t>(bits, where);
+    else if (itemsize == 4)
+        gather_as<uint32_t>(bits, where);
+    else if (itemsize == 2)
+        gather_as<uint16_t>(bits, where);
+    else
+        gather_as<uint8_t>(bits, where);
+}
