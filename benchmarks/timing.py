@@ -9,7 +9,7 @@ from typing import Any
 
 import gpukern
 from benchmarks.peers import Timed
-from gpukern import _config, cuda
+from gpukern import _hooks, cuda
 
 SLOW_SECONDS = 1.0
 
@@ -91,10 +91,10 @@ def peak_rss() -> int:
 def measure(row: str, case: Case, with_peers: bool) -> Measurement:
     places = ["cpu", "cuda"] if case.on_gpu and cuda.is_available() else ["cpu"]
     with gpukern.config(**case.settings):
-        held, rss = {place: _config.memory_use(place)[0] for place in places}, peak_rss()
-        with _config.force(engine=case.engine) as trace:
+        held, rss = {place: _hooks.memory_use(place)[0] for place in places}, peak_rss()
+        with _hooks.force(engine=case.engine) as trace:
             result = case.run()
-        peak = {place: _config.memory_use(place)[1] - held[place] for place in places}
+        peak = {place: _hooks.memory_use(place)[1] - held[place] for place in places}
         rss_growth = peak_rss() - rss
         error = case.error(result)
         del result
@@ -133,6 +133,6 @@ def measure(row: str, case: Case, with_peers: bool) -> Measurement:
 
 
 def forced_ms(case: Case, engine: str) -> float:
-    with _config.force(engine=engine):
+    with _hooks.force(engine=engine):
         seconds_for(case.run, case.on_gpu)
         return median_ms(case.run, case)

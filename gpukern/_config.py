@@ -1,9 +1,8 @@
-"""Process-wide settings, and the hooks by which tests and benchmarks steer and watch calls."""
+"""Process-wide settings, and the names of devices."""
 
 import operator
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import EllipsisType
 from typing import NamedTuple, Self
 
@@ -18,7 +17,6 @@ ANY_DEVICE = -2
 CURRENT_GPU = -3
 
 _ISAS = ("portable", "avx2", "avx512")
-_ENGINES = (None, "direct", "bytes", "bits", "gram")
 _DEVICES = {None: ANY_DEVICE, "cpu": HOST, "cuda": CURRENT_GPU}
 _MAX_THREADS = 1024
 
@@ -163,69 +161,3 @@ def _apply(device: int, threads: int, memory_limit: int) -> None:
 def isas() -> tuple[str, ...]:
     """The instruction sets that this processor runs, narrowest first."""
     return _ISAS[: _native.BEST_ISA + 1]
-
-
-class Trace:
-    """The names of the engines and devices that calls have used."""
-
-    def __init__(self, outer: Callable[[int, int], None] | None) -> None:
-        self.engines: set[str] = set()
-        self.devices: set[str] = set()
-        self._outer = outer
-
-    def __call__(self, device: int, engines: int) -> None:
-        self.engines |= {name for bit, name in enumerate(_ENGINES) if name and engines >> bit & 1}
-        if device != ANY_DEVICE:
-            self.devices.add(device_name(device))
-        if self._outer:
-            self._outer(device, engines)
-
-
-@contextmanager
-def force(
-    *, engine: str | None = None, isa: str | None = None, staged: bool | None = None
-) -> Iterator[Trace]:
-    """Forces an engine, an instruction set, or block-by-block copying on the CPU. Nests."""
-    global options
-    if engine not in _ENGINES:
-        raise ValueError(f"engine must be one of {_ENGINES}, not {engine!r}")
-    if isa is not None and isa not in isas():
-        raise ValueError(f"isa must be one of {isas()} on this processor, not {isa!r}")
-    before, trace = options, Trace(options.trace)
-    options = options._replace(
-        engine=before.engine if engine is None else _ENGINES.index(engine),
-        isa=before.isa if isa is None else _ISAS.index(isa),
-        staged=before.staged if staged is None else staged,
-        trace=trace,
-    )
-    try:
-        yield trace
-    finally:
-        options = before._replace(threads=options.threads, memory_limit=options.memory_limit)
-
-
-class Fault:
-    """Whether the allocation that was to fail was reached."""
-
-    fired = False
-
-
-@contextmanager
-def fail_allocation(nth: int) -> Iterator[Fault]:
-    """Makes the nth native allocation in the block fail, counting from 1, on host or device."""
-    fault = Fault()
-    _native.fail_allocation(_positive(nth, "nth"))
-    try:
-        yield fault
-    finally:
-        fault.fired = _native.fail_allocation(0) == 0
-
-
-class MemoryUse(NamedTuple):
-    current: int
-    peak: int
-
-
-def memory_use(device: str = "cpu") -> MemoryUse:
-    """The bytes that gpukern holds now, and the most since last asked, DeviceArrays included."""
-    return MemoryUse(*_native.memory_use(resolve(parse_device(device))))

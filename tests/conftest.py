@@ -13,6 +13,7 @@ import pytest
 from routes import ISAS, ROUTES
 
 import gpukern
+from gpukern import _config, _hooks
 
 # JAX would take three quarters of the GPU, and numba-cuda uses a name that NumPy 2.5 removed.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -43,7 +44,7 @@ def pytest_runtest_setup(item):
 
 
 def require_isa(name):
-    if name is not None and name not in gpukern._config.isas():
+    if name is not None and name not in _config.isas():
         pytest.skip(f"the processor lacks {name}")
 
 
@@ -56,7 +57,7 @@ def device(request):
 def isa(request):
     """Runs the test with each instruction set forced."""
     require_isa(request.param)
-    with gpukern._config.force(isa=request.param):
+    with _hooks.force(isa=request.param):
         yield request.param
 
 

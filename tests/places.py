@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gpukern
+from gpukern import _config, _hooks
 
 REAL_DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 
@@ -21,12 +22,12 @@ class Place:
     memory_limit: int | None = None
 
     def __call__(self, function, *args, out=None, **options):
-        if self.isa and self.isa not in gpukern._config.isas():
+        if self.isa and self.isa not in _config.isas():
             pytest.skip(f"the processor lacks {self.isa}")
         placed = {id(x): self.put(x) for x in (*args, out)}
         with (
             gpukern.config(memory_limit=self.memory_limit),
-            gpukern._config.force(isa=self.isa, staged=self.staged),
+            _hooks.force(isa=self.isa, staged=self.staged),
         ):
             arguments = [placed[id(x)] for x in args]
             result = function(*arguments, out=placed[id(out)], device=self.device, **options)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 import gpukern
+from gpukern import _hooks
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Route:
             options["out"] = self._put(out)
         elif self.resident:
             options.setdefault("dtype", np.float64)  # As host input gives.
-        with gpukern._config.force(engine=self.engine, isa=self.isa, staged=self.staged) as trace:
+        with _hooks.force(engine=self.engine, isa=self.isa, staged=self.staged) as trace:
             results = function(*map(self._put, args), device=self.device, **options)
         self.engines.clear()
         self.engines.update(trace.engines)

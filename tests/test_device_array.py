@@ -12,7 +12,7 @@ from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_array_equal
 
 import gpukern
-from gpukern import DeviceArray, to_device
+from gpukern import DeviceArray, _hooks, to_device
 
 REALS = [np.dtype(code) for code in "?bBhHiIqQefdg"]
 RECORD = np.dtype([("id", "u1"), ("at", "<f8", (2,)), ("tag", "S2")])
@@ -198,12 +198,12 @@ def test_pickles_and_copies_own_their_memory(device):
 
 
 def test_a_view_keeps_the_memory_and_the_last_one_frees_it(device):
-    before = gpukern._config.memory_use(device).current
+    before = _hooks.memory_use(device).current
     view = to_device(np.arange(1 << 18), device=device)[-2:]
     to_device(np.zeros(1 << 18), device=device)
     assert_same(view, np.arange(1 << 18)[-2:])
     del view
-    assert gpukern._config.memory_use(device).current <= before
+    assert _hooks.memory_use(device).current <= before
 
 
 @pytest.mark.parametrize(

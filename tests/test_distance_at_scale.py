@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import distance
 
 import gpukern
+from gpukern import _hooks
 
 pytestmark = [pytest.mark.large, pytest.mark.gpu]
 
@@ -34,7 +35,7 @@ def codes():
 def test_pdist_of_over_two_billion_elements(codes, engine, columns, where):
     shape = (len(codes["host"]) // 200, 200) if columns else (200, len(codes["host"]) // 200)
     host, X = (codes[key][: shape[0] * shape[1]].reshape(shape) for key in ("host", where))
-    with gpukern._config.force(engine=engine) as trace:
+    with _hooks.force(engine=engine) as trace:
         result = gpukern.pdist(X, "cityblock", columns=columns, device=DEVICE)
     assert engine in trace.engines
     picked = sample(200, 1)
@@ -75,7 +76,7 @@ def test_over_two_billion_pairs(engine, metric):
     host = host.astype(np.float32)
     X, picked = gpukern.to_device(host, device=DEVICE), sample(MANY)
     expected = distance.cdist(host[picked], host, metric)
-    with gpukern._config.force(engine=engine) as trace:
+    with _hooks.force(engine=engine) as trace:
         result = gpukern.pdist(X, metric)
         for i, row in zip(picked.tolist(), expected, strict=True):
             start = i * MANY - i * (i + 1) // 2

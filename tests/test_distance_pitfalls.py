@@ -9,6 +9,7 @@ from distance_inputs import LAYOUTS, seeded
 from distance_reference import check_cdist, check_pdist
 
 import gpukern
+from gpukern import _hooks
 
 # Two rows of one feature, and the distance between them.
 PAIRS = {
@@ -63,7 +64,7 @@ def test_int32_accumulator_would_wrap(route, engine):
 def test_float32_would_stop_counting(device, engine):
     X = np.zeros((2, 2**25), np.float32)
     X[1] = 1
-    with gpukern._config.force(engine=engine):
+    with _hooks.force(engine=engine):
         assert gpukern.pdist(X, "cityblock", dtype=np.float32, device=device) == 2**25
 
 

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from test_distance_blocks import Sliceable
 
 import gpukern
-from gpukern import _config
+from gpukern import _hooks
 
 FLOATS = seeded().normal(size=(150, 40))
 LONG = seeded().normal(size=(5, 30_000))
@@ -37,7 +37,7 @@ JOBS = {
 
 
 def held(device):
-    return _config.memory_use("cpu").current, _config.memory_use(device).current
+    return _hooks.memory_use("cpu").current, _hooks.memory_use(device).current
 
 
 @pytest.mark.parametrize("limit", [None, 2**20])
@@ -50,7 +50,7 @@ def test_each_allocation_of_a_distance_may_fail(route, job, limit):
         # Every one of the first allocations, and a sample of those that later blocks repeat.
         for nth in itertools.chain(range(1, 40), (40 * 2**n for n in itertools.count())):
             result = None
-            with _config.fail_allocation(nth) as fault, suppress(MemoryError):
+            with _hooks.fail_allocation(nth) as fault, suppress(MemoryError):
                 result = job(route)
             assert fault.fired == (result is None), nth
             assert held(route.device) == before, nth

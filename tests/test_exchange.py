@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpukern
-from gpukern import _exchange, cuda, to_device
+from gpukern import _exchange, _hooks, cuda, to_device
 
 
 class Tensor(ctypes.Structure):
@@ -154,11 +154,11 @@ def test_export_options(device):
     ],
 )
 def test_a_malformed_tensor_is_refused_and_released(device, error, fields):
-    before = gpukern._config.memory_use(device).current
+    before = _hooks.memory_use(device).current
     with pytest.raises(error, match="obj cannot be used"):
         cuda.as_cuda_array(Packer(to_device(np.ones((2, 2)), device=device), **fields))
     gc.collect(1)
-    assert gpukern._config.memory_use(device).current <= before
+    assert _hooks.memory_use(device).current <= before
 
 
 WELL_FORMED = {"version": 3, "shape": (2, 3), "typestr": "<f4", "data": (1 << 40, False)}

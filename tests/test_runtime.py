@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpukern
-from gpukern import _config, _native, _progress, cuda
+from gpukern import _hooks, _native, _progress, cuda
 from gpukern._call import Call, overlaps
 
 
@@ -158,7 +158,7 @@ def test_interrupt(device):
     endless = np.broadcast_to(np.arange(4096, dtype=np.float32), (1 << 34, 4096))
     timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    before = _config.memory_use(device).current
+    before = _hooks.memory_use(device).current
     try:
         timer.start()
         with pytest.raises(KeyboardInterrupt):
@@ -166,21 +166,21 @@ def test_interrupt(device):
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, previous)
-    assert _config.memory_use(device).current <= before
+    assert _hooks.memory_use(device).current <= before
     assert gpukern.sum(np.arange(10**6), device=device) == np.arange(10**6).sum()
 
 
 def test_each_allocation_may_fail(device):
     a = np.arange(60000, dtype=">f8")
-    expected, before = np.convolve(a**2, np.ones(3), "valid"), _config.memory_use(device).current
+    expected, before = np.convolve(a**2, np.ones(3), "valid"), _hooks.memory_use(device).current
     with gpukern.config(memory_limit=200_000):
         for nth in range(1, 100):
             result = None
-            with _config.fail_allocation(nth) as fault:
+            with _hooks.fail_allocation(nth) as fault:
                 try:
                     result = gpukern.window_sqdiff(a, a[:1], 3, device=device)
                 except MemoryError:
-                    assert _config.memory_use(device).current <= before
+                    assert _hooks.memory_use(device).current <= before
             assert fault.fired == (result is None)
             if not fault.fired:
                 break

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpukern
-from gpukern import _config
+from gpukern import _hooks
 
 
 def windows(a, b, window, axis=0):
@@ -54,7 +54,7 @@ def matrices():
 @pytest.fixture
 def streaming(device):
     gc.collect()  # Arrays that earlier tests dropped would blur the count of bytes.
-    with gpukern.config(device=device, memory_limit=LIMIT), _config.force(staged=True):
+    with gpukern.config(device=device, memory_limit=LIMIT), _hooks.force(staged=True):
         yield device
 
 
@@ -66,9 +66,9 @@ def test_memory_maps_stream_within_the_limit(streaming, job, twin, matrices, tmp
         np.save(tmp_path / name, array)
     a, b = (np.load(tmp_path / name, mmap_mode="r") for name in ("a.npy", "b.npy"))
     out = np.load(tmp_path / "out.npy", mmap_mode="r+")
-    held = _config.memory_use(streaming).current
+    held = _hooks.memory_use(streaming).current
     assert job(a, b, out=out) is out
-    use = _config.memory_use(streaming)
+    use = _hooks.memory_use(streaming)
     assert_array_equal(out, expected)
     assert use.current == held
     assert 0 < use.peak - held <= LIMIT
@@ -76,15 +76,15 @@ def test_memory_maps_stream_within_the_limit(streaming, job, twin, matrices, tmp
 
 @every_job
 def test_a_failed_allocation_leaks_nothing(streaming, job, twin, matrices):
-    held = _config.memory_use(streaming).current
+    held = _hooks.memory_use(streaming).current
     for nth in range(1, 60):
-        with _config.fail_allocation(nth) as fault:
+        with _hooks.fail_allocation(nth) as fault:
             try:
                 result = job(*matrices)
             except MemoryError:
                 result = None
         assert fault.fired == (result is None)
-        assert _config.memory_use(streaming).current == held
+        assert _hooks.memory_use(streaming).current == held
         if not fault.fired:
             break
     assert nth > 1
