@@ -22,6 +22,13 @@ typedef enum {
     GK_OPAQUE,     // Records, complex numbers, text: moved, never computed with.
 } gk_type;
 
+// X(type, bytes) for each type that kernels read, for a switch that settles it outside a loop.
+// clang-format off
+#define GK_REAL_TYPES(X)                                                                           \
+    X(GK_BOOL, 1) X(GK_I8, 1) X(GK_U8, 1) X(GK_I16, 2) X(GK_U16, 2) X(GK_I32, 4) X(GK_U32, 4)      \
+    X(GK_I64, 8) X(GK_U64, 8) X(GK_F16, 2) X(GK_F32, 4) X(GK_F64, 8)
+// clang-format on
+
 GK_INLINE bool gk_is_integer(gk_type type) {
     return type <= GK_U64;
 }

@@ -35,7 +35,7 @@ double gk_cuda_rate(const gk_call *call, gk_loop loop) {
 }
 
 static void describe(const gk_call *call, gk_traits *traits) {
-    *traits = {TILE, 0.2, 35e-6, {}};
+    *traits = {TILE, 0.2, 35e-6, 0, {}};
     const auto set = [&](gk_loop loop, double seconds, int64_t granule, int64_t lead_in,
                          double packing) {
         traits->loops[loop] = {gk_cuda_rate(call, loop), seconds, granule, lead_in, packing};

@@ -58,6 +58,7 @@ typedef struct {
     int64_t panel;          // Packing pads a block's rows to a multiple of this.
     double step_seconds;    // How long one block may run; 0 if the back end polls inside blocks.
     double inspect_seconds; // The fixed cost of an inspection.
+    int64_t thin_rows;      // With so few on a side, reading bounds a block of wide values.
     struct {
         double rate;     // Terms a second (a plane, for bits); 0 if absent or not worth using.
         double seconds;  // The fixed cost of a block.

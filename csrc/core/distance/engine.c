@@ -18,10 +18,6 @@ gk_loop gk_direct_loop(const gk_metric *metric, gk_type a, gk_type b, bool singl
     return single && narrow ? GK_FLOAT_LOOP : GK_DOUBLE_LOOP;
 }
 
-double gk_step_cost(gk_step_kind step) {
-    return step == GK_POWER || step == GK_DIVERGENCE ? 30 : step == GK_CANBERRA ? 4 : 1;
-}
-
 typedef struct {
     gk_loop loop;
     double seconds; // Infinite if the loop cannot run.
@@ -42,7 +38,7 @@ static candidate weigh(const choice *choosing, gk_loop loop, int planes, int gro
     const candidate unable = {loop, INFINITY, 0};
     double rate = traits->loops[loop].rate / planes;
     if (rate == 0) return unable;
-    if (loop == GK_GENERAL_LOOP) rate /= gk_step_cost(block->metric.step);
+    if (loop == GK_GENERAL_LOOP) rate /= gk_step_cost(&block->metric);
 
     const double rows = (double)gk_round_up(block->a.count, traits->panel);
     const double columns = (double)gk_round_up(block->b.count, traits->panel);
@@ -104,6 +100,18 @@ static gk_status inspect(gk_call *call, const gk_block *block, gk_profile *profi
     return GK_OK;
 }
 
+static double price_of_inspection(const choice *choosing) {
+    const gk_traits *traits = choosing->traits;
+    const gk_block *block = choosing->block;
+    if (choosing->forced != GK_ANY_ENGINE) return 0;
+    if (gk_min(block->a.count, block->b.count) <= traits->thin_rows && block->b.type > GK_U8)
+        return INFINITY;
+    const double values = (double)(block->b.count + !block->nested * block->a.count);
+    const double reading = traits->loops[block->direct].packing * values * (double)block->features;
+    const double tries = gk_is_integer(block->b.type) ? 1 : 2; // Floats are often fractions.
+    return tries * (traits->inspect_seconds + reading);
+}
+
 // Improves on `best` where the block's values allow.
 static gk_status consider_values(gk_call *call, const choice *choosing, gk_block *block,
                                  candidate *best) {
@@ -117,17 +125,7 @@ static gk_status consider_values(gk_call *call, const choice *choosing, gk_block
     gk_profile profile = {true, 0, 1};
     if (metric->preparation != GK_TRUTH && (block->a.type != GK_BOOL || block->b.type != GK_BOOL)) {
         const double hope = faster(gram, weigh_integers(choosing, 1, block->planes)).seconds;
-        // A few rows against many are bound by reading, which inspection would do twice.
-        const bool thin = gk_min(block->a.count, block->b.count) <= 4 && block->b.type > GK_U8;
-        if (thin && call->device == GK_HOST && call->engine == GK_ANY_ENGINE) return GK_OK;
-        const gk_traits *traits = choosing->traits;
-        const double values = (double)(block->b.count + !block->nested * block->a.count);
-        const double reading =
-            traits->loops[block->direct].packing * values * (double)block->features;
-        const double tries = gk_is_integer(block->b.type) ? 1 : 2; // Floats are often fractions.
-        const double price =
-            call->engine == GK_ANY_ENGINE ? tries * (traits->inspect_seconds + reading) : 0;
-        if (hope + price >= best->seconds) return GK_OK;
+        if (hope + price_of_inspection(choosing) >= best->seconds) return GK_OK;
         GK_TRY(inspect(call, block, &profile));
     }
     if (!profile.whole) { // Whole numbers stay off the inexact product.

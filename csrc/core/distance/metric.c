@@ -43,6 +43,16 @@ static double total_weight(const gk_metric *metric, const double *weights) {
     return gk_wide_value(total);
 }
 
+double gk_step_cost(const gk_metric *metric) {
+    switch (metric->step) {
+    case GK_POWER:
+    case GK_DIVERGENCE: return 64;
+    case GK_WHOLE_POWER:
+    case GK_CANBERRA: return 3;
+    default: return metric->sums;
+    }
+}
+
 gk_status gk_define_metric(gk_metric *metric, const char *name, const double *weights) {
     metric->total_weight = total_weight(metric, weights);
     for (size_t i = 0; i < sizeof METRICS / sizeof *METRICS; i++) {

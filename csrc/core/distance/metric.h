@@ -73,6 +73,9 @@ typedef struct {
 // Completes a metric whose other fields are set, given SciPy's name for it and its host weights.
 gk_status gk_define_metric(gk_metric *metric, const char *name, const double *weights);
 
+// How many times longer than the plainest its step takes in a general loop.
+double gk_step_cost(const gk_metric *metric);
+
 // A missing value, once read: a NaN that arithmetic and narrower types never produce.
 #define GK_ABSENT_BITS INT64_C(0x7ffa5e17a5e17a5e)
 

@@ -16,7 +16,7 @@ gk_status gk_pairs_begin(gk_call *call, const gk_problem *problem, double count,
     const gk_metric *metric = &problem->metric;
     const gk_array *a = &problem->a.values, *b = &problem->b.values;
     // Terms a second, on one core and on an H100. Of values, only their type is known so far.
-    double cpu = 2.5e9 / gk_step_cost(metric->step), gpu = 600 * cpu;
+    double cpu = 8e9 / gk_step_cost(metric), gpu = 400 * cpu;
     const gk_loop loop = gk_direct_loop(metric, a->type, b->type, out->type == GK_F32);
     if (loop == GK_FLOAT_LOOP) cpu = 20e9, gpu = 13e12;
     if (loop == GK_DOUBLE_LOOP) cpu = 10e9, gpu = 7e12;
@@ -88,7 +88,7 @@ gk_status gk_pairs_open(gk_pairs *pairs, gk_call *call, const gk_problem *proble
 
     const gk_traits *traits = &pairs->traits;
     const double rate = traits->loops[gk_direct_loop(metric, a->type, b->type, single)].rate;
-    const double depth = (double)gk_min(metric->features + 16, 256) * gk_step_cost(metric->step);
+    const double depth = (double)gk_min(metric->features + 16, 256) * gk_step_cost(metric);
     demand.most_pairs = traits->step_seconds > 0 ? traits->step_seconds * rate / depth : INFINITY;
     demand.rows = a->shape[0];
     demand.columns = b->shape[0];

@@ -19,23 +19,13 @@ enum { SLICE_RUNS = 512 };
 
 void gk_cpu_describe(const gk_call *call, gk_traits *traits) {
     const gk_cpu_kernels *kernels = gk_kernels_of(call);
-    *traits = (gk_traits){.panel = 2 * kernels->vector / 4, .inspect_seconds = 0.3e-6};
+    *traits =
+        (gk_traits){.panel = 2 * kernels->vector / 4, .inspect_seconds = 0.3e-6, .thin_rows = 4};
     for (int loop = 0; loop <= GK_BITS_LOOP; loop++) {
         traits->loops[loop].rate = kernels->rates[loop] * call->threads;
         traits->loops[loop].seconds = LAYOUTS[loop].item == 1 ? 1e-6 : 0.5e-6;
         traits->loops[loop].granule = LAYOUTS[loop].granule;
         traits->loops[loop].lead_in = (int64_t)(kernels->rates[loop] * PAIR_SECONDS);
-    }
-}
-
-// How many times longer than the plainest a step takes.
-static double step_cost(const gk_metric *metric) {
-    switch (metric->step) {
-    case GK_POWER:
-    case GK_DIVERGENCE: return 64;
-    case GK_WHOLE_POWER:
-    case GK_CANBERRA: return 3;
-    default: return metric->sums;
     }
 }
 
@@ -89,7 +79,7 @@ static double plan_panels(const gk_block *block, gk_tiling *tiling) {
         cost = (double)layout->planes;
     } else if (block->loop == GK_GENERAL_LOOP) {
         tiling->pass[0].kernel = kernels->general[metric->step][metric->skips];
-        cost = step_cost(metric);
+        cost = gk_step_cost(metric);
     } else {
         tiling->pass[0].kernel = kernels->terms[term_of(block)];
     }
@@ -98,7 +88,7 @@ static double plan_panels(const gk_block *block, gk_tiling *tiling) {
 }
 
 static double thin_seconds(const gk_block *block, const gk_tiling *tiling) {
-    return step_cost(&block->metric) / tiling->kernels->rates[GK_GENERAL_LOOP];
+    return gk_step_cost(&block->metric) / tiling->kernels->rates[GK_GENERAL_LOOP];
 }
 
 // With few rows on a side, panels would be mostly padding. The thin kernels have none, and are as
@@ -112,7 +102,8 @@ static bool is_thin_faster(const gk_call *call, const gk_block *block, const gk_
     const gk_rows *longer = a > b ? &block->a : &block->b;
     // Short rows are taken a value at a time, which only beats packing them for a single use.
     if (block->features < 16)
-        return gk_min(a, b) == 1 && step_cost(metric) <= 2 && gk_needs_no_packing(metric, longer);
+        return gk_min(a, b) == 1 && gk_step_cost(metric) <= 2 &&
+               gk_needs_no_packing(metric, longer);
     if (longer->count > 8 && gk_reads_down(longer, block->features)) return false;
 
     const double pairs = (double)(a * b) / (block->nested && a == b ? 2 : 1);
