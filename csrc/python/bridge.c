@@ -104,6 +104,11 @@ int gk_py_array(PyObject *object, void *array) {
     return viewed;
 }
 
+int gk_py_handle(PyObject *object, void *handle) {
+    *(void **)handle = PyLong_AsVoidPtr(object);
+    return !PyErr_Occurred();
+}
+
 // The Python side of a running call.
 typedef struct {
     PyThreadState *thread;

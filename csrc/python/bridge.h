@@ -10,6 +10,9 @@
 // An "O&" converter to gk_array, from an ndarray or a DeviceArray. The view borrows its memory.
 int gk_py_array(PyObject *object, void *array);
 
+// An "O&" converter from an integer to a pointer, a stream or an event.
+int gk_py_handle(PyObject *object, void *handle);
+
 // Runs `operation` without the GIL, as the call that `settings` describes (gpukern/_call.py).
 // Returns None, or NULL with the exception set.
 PyObject *gk_py_run(PyObject *settings, gk_status (*operation)(gk_call *call, void *job),
@@ -24,5 +27,6 @@ gk_status gk_py_warn_of_fallback(void);
 // Loads NumPy's C API and adds the exception and warning classes. Returns -1 on failure.
 int gk_py_start(PyObject *module);
 
-extern PyMethodDef gk_py_runtime_methods[], gk_py_gpu_methods[], gk_py_dlpack_methods[];
-extern PyMethodDef gk_py_distance_methods[], gk_py_series_methods[];
+// Each file's functions. gpukern/_native.pyi describes them.
+extern PyMethodDef gk_py_runtime_methods[], gk_py_gpu_methods[], gk_py_resource_methods[];
+extern PyMethodDef gk_py_dlpack_methods[], gk_py_distance_methods[], gk_py_series_methods[];

@@ -1,4 +1,4 @@
-// The distance operations' entry points. gpukern/_distance.py has checked the arguments.
+// The distance operations' entry points. Python has checked the arguments.
 #include "python/bridge.h"
 
 #include "core/distance/problem.h"
@@ -143,5 +143,5 @@ PyMethodDef gk_py_distance_methods[] = {
     {"neighbours", neighbours, METH_VARARGS, NULL},
     {"spread", spread, METH_VARARGS, NULL},
     {"squareform", squareform, METH_VARARGS, NULL},
-    {NULL, NULL, 0, NULL},
+    {0},
 };

@@ -144,9 +144,7 @@ static PyObject *import_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
 }
 
 PyMethodDef gk_py_dlpack_methods[] = {
-    {"export_dlpack", export_dlpack, METH_VARARGS,
-     "(array, type_code, versioned, flags) -> capsule"},
-    {"import_dlpack", import_dlpack, METH_O,
-     "(capsule) -> (owner, pointer, shape, strides, (code, bits, lanes), device, read_only)"},
+    {"export_dlpack", export_dlpack, METH_VARARGS, NULL},
+    {"import_dlpack", import_dlpack, METH_O, NULL},
     {0},
 };

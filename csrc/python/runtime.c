@@ -1,4 +1,4 @@
-// What Python needs of the core besides the operations: copies, and the hooks for tests.
+// What Python needs of the core besides the operations: copies, aliasing, and the hooks for tests.
 #include "python/bridge.h"
 
 #include "core/choice.h"
@@ -45,6 +45,16 @@ static PyObject *overlaps(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyBool_FromLong(a_low < b_high && b_low < a_high);
 }
 
+static PyObject *same_elements(PyObject *Py_UNUSED(module), PyObject *args) {
+    gk_array a, b;
+    if (!PyArg_ParseTuple(args, "O&O&", gk_py_array, &a, gk_py_array, &b)) return NULL;
+    bool same = a.data == b.data && a.device == b.device && a.ndim == b.ndim;
+    for (int axis = 0; axis < a.ndim && same; axis++)
+        same = a.shape[axis] == b.shape[axis] &&
+               (a.shape[axis] == 1 || a.strides[axis] == b.strides[axis]);
+    return PyBool_FromLong(same);
+}
+
 static PyObject *memory_use(PyObject *Py_UNUSED(module), PyObject *args) {
     gk_call call = {0};
     if (!PyArg_ParseTuple(args, "i", &call.device)) return NULL;
@@ -79,11 +89,12 @@ static PyObject *is_worth_starting(PyObject *Py_UNUSED(module), PyObject *args) 
 }
 
 PyMethodDef gk_py_runtime_methods[] = {
-    {"copy", copy, METH_VARARGS, "copy(settings, to, source)"},
-    {"overlaps", overlaps, METH_VARARGS, "overlaps(a, b): whether they may share memory"},
-    {"memory_use", memory_use, METH_VARARGS, "memory_use(device) -> (current, peak)"},
-    {"fail_allocation", fail_allocation, METH_VARARGS, "fail_allocation(nth) -> previous count"},
-    {"gpu_saving", gpu_saving, METH_VARARGS, "gpu_saving(cost, threads, slowdown) -> seconds"},
-    {"is_worth_starting", is_worth_starting, METH_VARARGS, "is_worth_starting(forgone_seconds)"},
+    {"copy", copy, METH_VARARGS, NULL},
+    {"overlaps", overlaps, METH_VARARGS, NULL},
+    {"same_elements", same_elements, METH_VARARGS, NULL},
+    {"memory_use", memory_use, METH_VARARGS, NULL},
+    {"fail_allocation", fail_allocation, METH_VARARGS, NULL},
+    {"gpu_saving", gpu_saving, METH_VARARGS, NULL},
+    {"is_worth_starting", is_worth_starting, METH_VARARGS, NULL},
     {0},
 };

@@ -1,4 +1,4 @@
-// The entry points of sums, windows and selection. gpukern/_series.py has checked the arguments.
+// The entry points of sums, windows and selection. Python has checked the arguments.
 #include "python/bridge.h"
 
 #include "core/series/series.h"
@@ -14,8 +14,7 @@ static gk_status run_sum(gk_call *call, void *arguments) {
     return gk_sum(call, &it->x, it->axes, it->square, &it->out);
 }
 
-static PyObject *sum(PyObject *module, PyObject *args) {
-    (void)module;
+static PyObject *sum(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *settings;
     sum_arguments it;
     if (!PyArg_ParseTuple(args, "OO&IpO&", &settings, gk_py_array, &it.x, &it.axes, &it.square,
@@ -35,8 +34,7 @@ static gk_status run_window(gk_call *call, void *arguments) {
     return gk_window(call, &it->a, &it->b, it->width, it->axis, &it->out);
 }
 
-static PyObject *window(PyObject *module, PyObject *args) {
-    (void)module;
+static PyObject *window(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *settings;
     window_arguments it;
     if (!PyArg_ParseTuple(args, "OO&O&LiO&", &settings, gk_py_array, &it.a, gk_py_array, &it.b,
@@ -51,8 +49,7 @@ static gk_status run_select(gk_call *call, void *arguments) {
 }
 
 // The first axis of the mask runs along the rows, and any others have length one.
-static PyObject *row_switch(PyObject *module, PyObject *args) {
-    (void)module;
+static PyObject *row_switch(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *settings;
     gk_switch_job it;
     if (!PyArg_ParseTuple(args, "OO&O&O&O&", &settings, gk_py_array, &it.mask, gk_py_array,
@@ -68,8 +65,7 @@ static PyObject *row_switch(PyObject *module, PyObject *args) {
 
 // Copies the part above the diagonal of one n x n matrix to another. `steps` is n zeros and then n
 // ones, and each row of the mask is a view of it that starts one element earlier.
-static PyObject *copy_upper(PyObject *module, PyObject *args) {
-    (void)module;
+static PyObject *copy_upper(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *settings;
     gk_switch_job it;
     if (!PyArg_ParseTuple(args, "OO&O&O&", &settings, gk_py_array, &it.mask, gk_py_array,
@@ -85,22 +81,10 @@ static PyObject *copy_upper(PyObject *module, PyObject *args) {
     return gk_py_run(settings, run_select, &it);
 }
 
-static PyObject *same_elements(PyObject *module, PyObject *args) {
-    (void)module;
-    gk_array a, b;
-    if (!PyArg_ParseTuple(args, "O&O&", gk_py_array, &a, gk_py_array, &b)) return NULL;
-    bool same = a.data == b.data && a.device == b.device && a.ndim == b.ndim;
-    for (int axis = 0; axis < a.ndim && same; axis++)
-        same = a.shape[axis] == b.shape[axis] &&
-               (a.shape[axis] == 1 || a.strides[axis] == b.strides[axis]);
-    return PyBool_FromLong(same);
-}
-
 PyMethodDef gk_py_series_methods[] = {
-    {"sum", sum, METH_VARARGS, "sum(settings, x, axis_bits, square, out)"},
-    {"window", window, METH_VARARGS, "window(settings, a, b, width, axis, out)"},
-    {"row_switch", row_switch, METH_VARARGS, "row_switch(settings, mask, if_true, if_false, out)"},
-    {"copy_upper", copy_upper, METH_VARARGS, "copy_upper(settings, steps, source, out)"},
-    {"same_elements", same_elements, METH_VARARGS, "Whether two arrays are the same view."},
-    {NULL, NULL, 0, NULL},
+    {"sum", sum, METH_VARARGS, NULL},
+    {"window", window, METH_VARARGS, NULL},
+    {"row_switch", row_switch, METH_VARARGS, NULL},
+    {"copy_upper", copy_upper, METH_VARARGS, NULL},
+    {0},
 };
