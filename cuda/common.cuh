@@ -1,4 +1,4 @@
-// What every CUDA file needs: errors as statuses, and the call's stream and card.
+// What every CUDA file needs: errors as statuses, the call's stream and card, and a thread's place.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -22,7 +22,34 @@ static inline gk_status gk_launched() {
 }
 
 static inline cudaStream_t gk_stream(const gk_call *call) {
-    return static_cast<cudaStream_t>(call->stream);
+    return cudaStream_t(call->stream);
 }
 
 const gk_card *gk_card_of(const gk_call *call);
+
+static __device__ inline int64_t gk_thread_index() {
+    return int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+}
+
+static __device__ inline int64_t gk_thread_count() {
+    return int64_t(gridDim.x) * blockDim.x;
+}
+
+// Joins the values of a warp's lanes in a fixed order, and gives the result to all of them.
+template <class T, class Join>
+static __device__ __forceinline__ T gk_over_warp(T value, Join join) {
+    for (int gap = 16; gap > 0; gap /= 2)
+        value = join(value, __shfl_xor_sync(ALL_LANES, value, gap));
+    return value;
+}
+
+template <class T>
+static __device__ __forceinline__ T gk_warp_sum(T value) {
+    return gk_over_warp(value, [](T a, T b) { return a + b; });
+}
+
+#if __CUDA_ARCH__ >= 800
+static __device__ __forceinline__ int gk_warp_sum(int value) {
+    return __reduce_add_sync(ALL_LANES, value);
+}
+#endif

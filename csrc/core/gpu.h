@@ -13,6 +13,9 @@ typedef struct {
     int shared_bytes;  // The most that a block can opt in to.
     bool fast_float64; // At least a quarter of the float32 rate.
     int64_t total_bytes;
+    // For kernels' launchers: the architecture that the running code was written for, such as 90.
+    // It is older than the card's if the driver compiled it from PTX.
+    int code;
 } gk_card;
 
 typedef struct {

@@ -60,14 +60,6 @@ static inline unsigned gk_blocks_for(const gk_call *call, int64_t items, int64_t
     return unsigned(gk_min(gk_max(gk_ceil_div(items, per_block), 1), most));
 }
 
-static __device__ inline int64_t gk_thread_index() {
-    return int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
-}
-
-static __device__ inline int64_t gk_thread_count() {
-    return int64_t(gridDim.x) * blockDim.x;
-}
-
 // Whether a row's features lie closer together than its neighbours do.
 GK_INLINE bool gk_is_row_major(const gk_rows *rows) {
     return rows->count == 1 || gk_abs(rows->feature_stride) <= gk_abs(rows->row_stride);

@@ -10,8 +10,7 @@ static __global__ void find_frame(gk_metric metric, gk_rows rows, int64_t featur
                                   const double *weights, double2 *frame) {
     for (int64_t k = gk_thread_index() / 32; k < features; k += gk_thread_count() / 32) {
         const double value = gk_read(&metric, &rows, threadIdx.x % 32 * rows.count / SAMPLE, k);
-        double mean = isfinite(value) ? value / SAMPLE : 0;
-        for (int gap = 16; gap > 0; gap /= 2) mean += __shfl_xor_sync(ALL_LANES, mean, gap);
+        const double mean = gk_warp_sum(isfinite(value) ? value / SAMPLE : 0);
         if (threadIdx.x % 32 == 0) frame[k] = {mean, weights ? sqrt(weights[k]) : 1};
     }
 }
@@ -30,8 +29,7 @@ static __global__ void __launch_bounds__(THREADS)
                 gk_read(&b.metric, &a, doubt.row, k) - gk_read(&b.metric, &b.rows, doubt.column, k);
             gk_wide_add(&wide, (weights ? weights[k] : 1) * (gap * gap));
         }
-        double sum = gk_wide_value(wide);
-        for (int gap = 16; gap > 0; gap /= 2) sum += __shfl_xor_sync(ALL_LANES, sum, gap);
+        const double sum = gk_warp_sum(gk_wide_value(wide));
         if (threadIdx.x % 32 == 0) gk_emit_pair(&tiling, doubt.part, doubt.row, doubt.column, sum);
     }
 }

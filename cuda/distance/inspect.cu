@@ -60,10 +60,8 @@ static __global__ void __launch_bounds__(INSPECT_THREADS, 3)
     }
 
     __shared__ double2 ranges[INSPECT_THREADS / 32];
-    for (int gap = 16; gap > 0; gap /= 2) {
-        lowest = fmin(lowest, __shfl_xor_sync(ALL_LANES, lowest, gap));
-        highest = fmax(highest, __shfl_xor_sync(ALL_LANES, highest, gap));
-    }
+    lowest = gk_over_warp(lowest, [](double a, double b) { return fmin(a, b); });
+    highest = gk_over_warp(highest, [](double a, double b) { return fmax(a, b); });
     if (threadIdx.x % 32 == 0) ranges[threadIdx.x / 32] = {lowest, highest};
     whole = __syncthreads_and(whole);
     if (threadIdx.x > 0) return;

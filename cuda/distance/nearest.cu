@@ -51,7 +51,7 @@ static __global__ void __launch_bounds__(32 * QUERIES) merge(gk_sink block, gk_n
             hopeful |= unsigned(!(row[start + at] > limit)) << i;
         }
         if (!__any_sync(ALL_LANES, hopeful)) continue;
-        for (int gap = 16; gap > 0; gap /= 2) hopeful |= __shfl_xor_sync(ALL_LANES, hopeful, gap);
+        hopeful = gk_over_warp(hopeful, [](unsigned a, unsigned b) { return a | b; });
         for (; hopeful; hopeful &= hopeful - 1) {
             const int64_t column = start + 32 * (__ffs(int(hopeful)) - 1) + threadIdx.x;
             const bool eligible = column < block.columns && column != query + nearest.own_column;

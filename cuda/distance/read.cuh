@@ -27,20 +27,13 @@ static __device__ __forceinline__ void read_run(const gk_metric &metric, const g
 #pragma unroll
         for (int i = 0; i < RUN; i++) values[i] = loaded[i];
     } else {
+#define LOAD(type, bytes)                                                                          \
+    case type: load_run<type>(at, stride, last, values); break;
         switch (rows.type) {
-        case GK_BOOL: load_run<GK_BOOL>(at, stride, last, values); break;
-        case GK_I8: load_run<GK_I8>(at, stride, last, values); break;
-        case GK_U8: load_run<GK_U8>(at, stride, last, values); break;
-        case GK_I16: load_run<GK_I16>(at, stride, last, values); break;
-        case GK_U16: load_run<GK_U16>(at, stride, last, values); break;
-        case GK_I32: load_run<GK_I32>(at, stride, last, values); break;
-        case GK_U32: load_run<GK_U32>(at, stride, last, values); break;
-        case GK_I64: load_run<GK_I64>(at, stride, last, values); break;
-        case GK_U64: load_run<GK_U64>(at, stride, last, values); break;
-        case GK_F16: load_run<GK_F16>(at, stride, last, values); break;
-        case GK_F32: load_run<GK_F32>(at, stride, last, values); break;
-        default: load_run<GK_F64>(at, stride, last, values); break;
+            GK_REAL_TYPES(LOAD)
+        default: __builtin_unreachable();
         }
+#undef LOAD
     }
     if (!metric.skips && metric.preparation == GK_AS_IS) return;
 #pragma unroll

@@ -1,23 +1,11 @@
 // The GPU's distance table, and how fast each loop runs on each card.
 #include "distance/gram.cuh"
 
-static __global__ void probe() {}
-
-// The architecture that the running code was written for, such as 90, which is older than the
-// card's if the driver compiled it from PTX.
-static int code_architecture(const gk_call *call) {
-    static thread_local int device = GK_HOST, architecture;
-    cudaFuncAttributes attributes;
-    if (device != call->device && cudaFuncGetAttributes(&attributes, probe) == cudaSuccess)
-        device = call->device, architecture = attributes.ptxVersion;
-    return architecture;
-}
-
 // Rates are measured on an H100, for one of its 132 multiprocessors. Other cards are scaled by
 // what NVIDIA publishes of their instructions' throughput.
 double gk_cuda_rate(const gk_call *call, gk_loop loop) {
     const gk_card *card = gk_card_of(call);
-    const int code = code_architecture(call);
+    const int code = card->code;
     const double float64 = card->fast_float64 ? 1 : 1.0 / 32, tensor = code == 90 ? 1 : 0.4;
     double rate = 0;
     switch (loop) {

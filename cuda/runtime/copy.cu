@@ -33,10 +33,9 @@ static __device__ __forceinline__ int64_t divide(int64_t a, int64_t b) {
     return (a | b) >> 32 ? a / b : (int64_t)((uint32_t)a / (uint32_t)b);
 }
 
-template <typename Copy>
+template <class Copy>
 static __global__ void copy_kernel(const __grid_constant__ walk places, const Copy copy) {
-    const int64_t step = (int64_t)gridDim.x * THREADS;
-    for (int64_t i = (int64_t)blockIdx.x * THREADS + threadIdx.x; i < places.count; i += step) {
+    for (int64_t i = gk_thread_index(); i < places.count; i += gk_thread_count()) {
         char *to = places.to;
         const char *from = places.from;
         int64_t rest = i;
@@ -51,10 +50,10 @@ static __global__ void copy_kernel(const __grid_constant__ walk places, const Co
     }
 }
 
-template <typename Word>
+template <class Word>
 struct move_word {
     __device__ void operator()(char *to, const char *from) const {
-        *reinterpret_cast<Word *>(to) = *reinterpret_cast<const Word *>(from);
+        *(Word *)to = *(const Word *)from;
     }
 };
 
@@ -126,7 +125,7 @@ struct convert_awkward {
     }
 };
 
-template <typename Copy>
+template <class Copy>
 static cudaError_t launch(const walk &places, Copy copy, cudaStream_t stream) {
     const unsigned blocks = (unsigned)gk_min(gk_ceil_div(places.count, THREADS), MAX_BLOCKS);
     copy_kernel<<<blocks, THREADS, 0, stream>>>(places, copy);

@@ -63,9 +63,9 @@ gk_status gk_cuda_fail(cudaError_t error) {
                    cure ? cure : "");
 }
 
-template <typename Function>
+template <class Function>
 static bool load(void *library, const char *name, Function *function) {
-    *function = reinterpret_cast<Function>(dlsym(library, name));
+    *function = Function(dlsym(library, name));
     return *function != nullptr;
 }
 
@@ -160,7 +160,10 @@ static gk_status open_device(int device) {
     GK_CUDA_TRY((cudaError_t)driver.push_context(gpu->context));
     cudaFuncAttributes attributes;
     cudaError_t error = cudaFuncGetAttributes(&attributes, probe);
-    if (error == cudaSuccess) error = gk_cuda_create_pool(device, &gpu->card);
+    if (error == cudaSuccess) {
+        gpu->card.code = attributes.ptxVersion;
+        error = gk_cuda_create_pool(device, &gpu->card);
+    }
     gk_cuda_leave();
     if (error != cudaErrorMemoryAllocation) gpu->fault = error;
     return gk_cuda_check(error);

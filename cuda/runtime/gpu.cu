@@ -2,11 +2,11 @@
 #include "runtime/runtime.cuh"
 
 static cudaStream_t as_stream(void *handle) {
-    return static_cast<cudaStream_t>(handle);
+    return cudaStream_t(handle);
 }
 
 static cudaEvent_t as_event(void *handle) {
-    return static_cast<cudaEvent_t>(handle);
+    return cudaEvent_t(handle);
 }
 
 static gk_status versions(int *driver, int *runtime) {
@@ -51,7 +51,7 @@ static void release_pinned(void *memory) {
 
 // Blocking, as numba's are: the legacy stream waits for it, and it for the legacy stream.
 static gk_status create_stream(void **stream) {
-    return gk_cuda_check(cudaStreamCreate(reinterpret_cast<cudaStream_t *>(stream)));
+    return gk_cuda_check(cudaStreamCreate((cudaStream_t *)stream));
 }
 
 static void destroy_stream(void *stream) {
@@ -64,7 +64,7 @@ static gk_status await_stream(void *stream) {
 
 static gk_status create_event(bool timing, void **event) {
     const unsigned flags = timing ? cudaEventDefault : cudaEventDisableTiming;
-    return gk_cuda_check(cudaEventCreateWithFlags(reinterpret_cast<cudaEvent_t *>(event), flags));
+    return gk_cuda_check(cudaEventCreateWithFlags((cudaEvent_t *)event, flags));
 }
 
 static void destroy_event(void *event) {

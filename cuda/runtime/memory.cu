@@ -91,7 +91,7 @@ static gk_status usage(gk_call *call, int64_t *current, int64_t *peak) {
 static gk_status copy(gk_call *call, const gk_array *to, const gk_array *from, gk_fence after) {
     if (gk_size(to) == 0 || to->itemsize == 0) return GK_OK;
     if (to->device == GK_HOST || from->device == GK_HOST)
-        return gk_cuda_stage(call, to, from, static_cast<cudaEvent_t>(after));
+        return gk_cuda_stage(call, to, from, cudaEvent_t(after));
     const gk_transfer transfer = gk_simplify(to, from, to);
     if (LDBL_MANT_DIG != 64 && !gk_is_verbatim(&transfer) &&
         (to->type == GK_LONGDOUBLE || from->type == GK_LONGDOUBLE))

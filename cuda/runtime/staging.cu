@@ -49,7 +49,7 @@ static int take_lanes(int device, lane **lanes, int wanted) {
     pthread_mutex_lock(&depot_lock);
     for (; taken < wanted; taken++) {
         if (!depot->idle && (taken == 0 || depot->count < MAX_LANES)) {
-            depot->idle = static_cast<lane *>(calloc(1, sizeof(lane)));
+            depot->idle = (lane *)(calloc(1, sizeof(lane)));
             depot->count += depot->idle != nullptr;
         }
         if (!depot->idle) break;
@@ -130,7 +130,7 @@ static int64_t spread_out(const staging *job, int64_t index) {
 }
 
 static void stage_piece(void *context, int64_t index, int worker) {
-    staging *job = static_cast<staging *>(context);
+    staging *job = (staging *)context;
     if (__atomic_load_n(&job->error, __ATOMIC_RELAXED)) return;
     cudaError_t error = cudaErrorDeviceUninitialized;
     if (gk_cuda_enter(job->device) == GK_OK) {

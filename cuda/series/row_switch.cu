@@ -1,28 +1,26 @@
-// Selection, which reads the mask first and then only what it chooses.
+// Row switch reads the mask first and then only what it chooses.
 #include "series/series.cuh"
 
-namespace {
-
-constexpr __host__ __device__ int loads(int64_t unit) {
+static constexpr __host__ __device__ int loads(int64_t unit) {
     return unit == 16 ? 4 : 8;
 }
 
-struct Planes {
+struct switch_planes {
     int64_t count;
-    Divisor columns; // Meaningful if a row is shorter than a block's share.
+    gk_divisor columns; // Meaningful if a row is shorter than a block's share.
 };
 
 // A block takes consecutive units of one plane (the last two axes), however they fall into rows.
-template <typename Unit>
-__global__ void __launch_bounds__(THREADS)
-    select_kernel(const __grid_constant__ gk_switch_job job, const Planes planes) {
+template <class Unit>
+static __global__ void __launch_bounds__(THREADS)
+    switch_units_kernel(const __grid_constant__ gk_switch_job job, const switch_planes planes) {
     constexpr int LOADS = loads(sizeof(Unit)), SHARE = LOADS * THREADS;
     const int axis = job.out.ndim - 2;
     // A step of the planner has at most 2^30 units.
-    const auto rows = static_cast<unsigned>(job.out.shape[axis]);
-    const auto columns = static_cast<unsigned>(job.out.shape[axis + 1]);
-    const unsigned share = blockIdx.x / static_cast<unsigned>(planes.count);
-    const unsigned plane = blockIdx.x - share * static_cast<unsigned>(planes.count);
+    const unsigned rows = unsigned(job.out.shape[axis]);
+    const unsigned columns = unsigned(job.out.shape[axis + 1]);
+    const unsigned share = blockIdx.x / unsigned(planes.count);
+    const unsigned plane = blockIdx.x - share * unsigned(planes.count);
     const unsigned first_row = share * SHARE / columns, first_column = share * SHARE % columns;
 
     unsigned row[LOADS], column[LOADS];
@@ -57,18 +55,18 @@ __global__ void __launch_bounds__(THREADS)
         const char *from = masks[j] & truth ? if_true + offset(job.if_true, j)
                                             : if_false + offset(job.if_false, j);
         moves[j] = row[j] < rows && from != out + offset(job.out, j);
-        if (moves[j]) units[j] = *reinterpret_cast<const Unit *>(from);
+        if (moves[j]) units[j] = *(const Unit *)from;
     }
 #pragma unroll
     for (int j = 0; j < LOADS; j++)
-        if (moves[j]) *reinterpret_cast<Unit *>(out + offset(job.out, j)) = units[j];
+        if (moves[j]) *(Unit *)(out + offset(job.out, j)) = units[j];
 }
 
 constexpr int WARP_BYTES = 32 * loads(16) * 16;
 
 // Long contiguous rows of any length go 16 bytes at a time. A warp takes a stretch of one row, and
 // the first warp also the bytes before the first aligned vector and after the last.
-__global__ void __launch_bounds__(THREADS)
+static __global__ void __launch_bounds__(THREADS)
     switch_rows_kernel(const __grid_constant__ gk_switch_job job, unsigned warps_in_row) {
     const unsigned lane = threadIdx.x % 32, warp = blockIdx.x * (THREADS / 32) + threadIdx.x / 32;
     const unsigned row = warp / warps_in_row, stretch = warp % warps_in_row;
@@ -84,8 +82,8 @@ __global__ void __launch_bounds__(THREADS)
     char *to = job.out.data + row * job.out.strides[0];
     if (from == to) return;
 
-    const auto bytes = static_cast<unsigned>(job.out.shape[1] * job.out.itemsize);
-    const unsigned head = -reinterpret_cast<uintptr_t>(to) % 16, tail = bytes - (bytes - head) % 16;
+    const unsigned bytes = unsigned(job.out.shape[1] * job.out.itemsize);
+    const unsigned head = -uintptr_t(to) % 16, tail = bytes - (bytes - head) % 16;
     const unsigned first = head + stretch * WARP_BYTES + lane * 16;
     const unsigned end = lane < 16 ? lane : tail + lane - 16;
     const bool has_end = stretch == 0 && end < (lane < 16 ? head : bytes);
@@ -93,37 +91,34 @@ __global__ void __launch_bounds__(THREADS)
     uint4 vectors[loads(16)];
 #pragma unroll
     for (unsigned j = 0, at = first; j < loads(16); j++, at += 32 * 16)
-        if (at < tail) vectors[j] = *reinterpret_cast<const uint4 *>(from + at);
+        if (at < tail) vectors[j] = *(const uint4 *)(from + at);
 #pragma unroll
     for (unsigned j = 0, at = first; j < loads(16); j++, at += 32 * 16)
-        if (at < tail) *reinterpret_cast<uint4 *>(to + at) = vectors[j];
+        if (at < tail) *(uint4 *)(to + at) = vectors[j];
     if (has_end) to[end] = byte;
 }
 
 // Whether the array's rows are contiguous, and each lies as far from alignment as that of `out`.
-bool has_rows_like(const gk_array &array, const gk_array &out) {
-    const uintptr_t shift =
-        reinterpret_cast<uintptr_t>(array.data) - reinterpret_cast<uintptr_t>(out.data);
+static bool has_rows_like(const gk_array &array, const gk_array &out) {
+    const uintptr_t shift = uintptr_t(array.data) - uintptr_t(out.data);
     return array.strides[1] == out.itemsize && shift % 16 == 0 &&
            (array.strides[0] - out.strides[0]) % 16 == 0;
 }
 
-gk_status select_units(gk_call *call, const gk_switch_job *job) {
+static gk_status switch_units(gk_call *call, const gk_switch_job *job) {
     const gk_array *out = &job->out;
     const int axis = out->ndim - 2, share = loads(out->itemsize) * THREADS;
-    const Planes planes = {gk_extent(out, 0, axis),
-                           Divisor(static_cast<int>(gk_min(out->shape[axis + 1], share)))};
+    const switch_planes planes = {gk_extent(out, 0, axis),
+                                  gk_divisor(int(gk_min(out->shape[axis + 1], share)))};
     const int64_t blocks = planes.count * gk_ceil_div(gk_extent(out, axis, out->ndim), share);
-    const auto kernel = out->itemsize == 16  ? select_kernel<uint4>
-                        : out->itemsize == 8 ? select_kernel<uint64_t>
-                        : out->itemsize == 4 ? select_kernel<uint32_t>
-                        : out->itemsize == 2 ? select_kernel<uint16_t>
-                                             : select_kernel<uint8_t>;
-    kernel<<<static_cast<unsigned>(blocks), THREADS, 0, gk_stream(call)>>>(*job, planes);
+    const auto kernel = out->itemsize == 16  ? switch_units_kernel<uint4>
+                        : out->itemsize == 8 ? switch_units_kernel<uint64_t>
+                        : out->itemsize == 4 ? switch_units_kernel<uint32_t>
+                        : out->itemsize == 2 ? switch_units_kernel<uint16_t>
+                                             : switch_units_kernel<uint8_t>;
+    kernel<<<unsigned(blocks), THREADS, 0, gk_stream(call)>>>(*job, planes);
     return gk_launched();
 }
-
-} // namespace
 
 gk_status gk_cuda_row_switch(gk_call *call, const gk_switch_job *job) {
     const gk_array &out = job->out;
@@ -132,10 +127,9 @@ gk_status gk_cuda_row_switch(gk_call *call, const gk_switch_job *job) {
     const bool long_rows = out.ndim == 2 && bytes >= (out.itemsize < 4 ? 256 : WARP_BYTES / 2);
     if (!long_rows || job->mask.strides[1] != 0 || !has_rows_like(out, out) ||
         !has_rows_like(job->if_true, out) || !has_rows_like(job->if_false, out))
-        return select_units(call, job);
-    const auto warps_in_row = static_cast<unsigned>(gk_ceil_div(bytes, WARP_BYTES));
-    const auto blocks =
-        static_cast<unsigned>(gk_ceil_div(out.shape[0] * warps_in_row, THREADS / 32));
+        return switch_units(call, job);
+    const unsigned warps_in_row = unsigned(gk_ceil_div(bytes, WARP_BYTES));
+    const auto blocks = unsigned(gk_ceil_div(out.shape[0] * warps_in_row, THREADS / 32));
     switch_rows_kernel<<<blocks, THREADS, 0, gk_stream(call)>>>(*job, warps_in_row);
     return gk_launched();
 }

@@ -1,4 +1,4 @@
-// What the kernels for sums, windows and selection share.
+// What the kernels for sums, windows and row switch share.
 #pragma once
 
 #include "common.cuh"
@@ -15,31 +15,31 @@ gk_status gk_cuda_window(gk_call *call, const gk_window_job *job);
 gk_status gk_cuda_row_switch(gk_call *call, const gk_switch_job *job);
 
 // Divides by multiplying. Exact while dividend and divisor are at most 4095.
-struct Divisor {
+struct gk_divisor {
     int value;
     unsigned inverse;
 
-    Divisor() = default;
-    explicit Divisor(int divisor) : value(divisor), inverse((1u << 24) / divisor + 1) {}
+    gk_divisor() = default;
+    explicit gk_divisor(int divisor) : value(divisor), inverse((1u << 24) / divisor + 1) {}
 
     __device__ unsigned quotient(unsigned dividend) const {
         return __umulhi(dividend << 8, inverse);
     }
 };
 
-template <typename Bits, int N, typename Where>
-__device__ __forceinline__ void gather_as(uint64_t (&bits)[N], Where where) {
+template <class Bits, int N, class Where>
+static __device__ __forceinline__ void gather_as(uint64_t (&bits)[N], Where where) {
 #pragma unroll
     for (int j = 0; j < N; j++) {
         const char *at;
-        bits[j] = where(j, sizeof(Bits), &at) ? *reinterpret_cast<const Bits *>(at) : 0;
+        bits[j] = where(j, sizeof(Bits), &at) ? *(const Bits *)at : 0;
     }
 }
 
 // Starts N loads of elements whose size is known only at run time, and waits for none of them.
 // `where(j, itemsize, &at)` gives an address, or returns false for a zero.
-template <int N, typename Where>
-__device__ __forceinline__ void gather(uint64_t (&bits)[N], int64_t itemsize, Where where) {
+template <int N, class Where>
+static __device__ __forceinline__ void gather(uint64_t (&bits)[N], int64_t itemsize, Where where) {
     if (itemsize == 8)
         gather_as<uint64_t>(bits, where);
     else if (itemsize == 4)

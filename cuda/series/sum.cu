@@ -2,22 +2,19 @@
 // are neighbours when the reduced axis is the fastest in memory, and interleave with other teams'
 // when a kept axis is. Each thread adds a few terms plainly and then adds their sum exactly, so the
 // error does not grow with the length.
-#include <pthread.h>
-
+#include "runtime/mailbox.cuh"
 #include "series/series.cuh"
-
-namespace {
 
 constexpr int VECTORS = 4;                // 16-byte loads that a thread has in flight.
 constexpr int64_t BUSY_THREADS = 1 << 20; // Several waves on any card.
 constexpr int64_t UNSPLIT_STRETCHES = 8;  // A second launch would take as long as these.
 
 // Loads in flight when they are of one element each.
-constexpr __host__ __device__ int scalars(int64_t itemsize) {
+static constexpr __host__ __device__ int scalars(int64_t itemsize) {
     return itemsize < 4 ? 16 : 8;
 }
 
-struct Teams {
+struct sum_teams {
     bool vectors;      // The reduced axis is read 16 bytes at a time.
     int size_log2;     // Threads in a team.
     int64_t totals;    // How many there are,
@@ -26,14 +23,14 @@ struct Teams {
     int64_t stretches; // Over all rows.
 };
 
-int ceil_log2(int64_t value) {
+static int ceil_log2(int64_t value) {
     return value > 1 ? 64 - __builtin_clzll(value - 1) : 0;
 }
 
-Teams form_teams(const gk_sum_job *job) {
+static sum_teams form_teams(const gk_sum_job *job) {
     const gk_array *x = &job->x;
     const int kept = job->out.ndim, axis = x->ndim - 1;
-    Teams teams;
+    sum_teams teams;
     teams.vectors = x->strides[axis] == x->itemsize && x->shape[axis] * x->itemsize >= 128;
     teams.totals = teams.padded = gk_size(&job->out);
     teams.rows = gk_extent(x, kept, axis);
@@ -45,43 +42,43 @@ Teams form_teams(const gk_sum_job *job) {
         teams.padded = gk_round_up(teams.totals, 1 << abreast);
         most = 8 - abreast;
     }
-    teams.size_log2 = static_cast<int>(gk_min(ceil_log2(turns), most));
+    teams.size_log2 = int(gk_min(ceil_log2(turns), most));
     teams.stretches = teams.rows * gk_ceil_div(turns, 1 << teams.size_log2);
     return teams;
 }
 
-struct Bool {
+struct boolean {
     uint8_t byte;
 };
-struct Half {
+struct float16 {
     uint16_t bits;
 };
 
-template <typename T>
-__device__ T value_of(T element) {
+template <class T>
+static __device__ T value_of(T element) {
     return element;
 }
-__device__ uint8_t value_of(Bool element) {
+static __device__ uint8_t value_of(boolean element) {
     return element.byte != 0;
 }
-__device__ float value_of(Half element) {
+static __device__ float value_of(float16 element) {
     return gk_half_to_float(element.bits);
 }
 
-template <typename T>
-__device__ void add_term(double *sum, T element, bool square) {
-    const double value = static_cast<double>(value_of(element));
+template <class T>
+static __device__ void add_term(double *sum, T element, bool square) {
+    const double value = double(value_of(element));
     *sum = fma(value, square ? value : 1.0, *sum);
 }
 
-template <typename T>
-__device__ void add_term(uint64_t *sum, T element, bool square) {
+template <class T>
+static __device__ void add_term(uint64_t *sum, T element, bool square) {
     const auto value = value_of(element), factor = square ? value : decltype(value){1};
-    *sum += static_cast<uint64_t>(value) * static_cast<uint64_t>(factor);
+    *sum += uint64_t(value) * uint64_t(factor);
 }
 
-template <typename T, typename Sum>
-__device__ void add_vector(Sum *sum, uint4 vector, bool square) {
+template <class T, class Sum>
+static __device__ void add_vector(Sum *sum, uint4 vector, bool square) {
     T elements[16 / sizeof(T)];
     memcpy(elements, &vector, 16);
 #pragma unroll
@@ -89,8 +86,8 @@ __device__ void add_vector(Sum *sum, uint4 vector, bool square) {
 }
 
 // Bytes go four to an instruction.
-template <typename Word>
-__device__ Word sum_of_bytes(uint4 vector, bool square) {
+template <class Word>
+static __device__ Word sum_of_bytes(uint4 vector, bool square) {
     const unsigned words[] = {vector.x, vector.y, vector.z, vector.w};
     Word sum = 0;
 #pragma unroll
@@ -108,28 +105,28 @@ __device__ void add_vector<uint8_t>(uint64_t *sum, uint4 vector, bool square) {
     *sum += sum_of_bytes<unsigned>(vector, square);
 }
 template <>
-__device__ void add_vector<Bool>(uint64_t *sum, uint4 vector, bool) {
+__device__ void add_vector<boolean>(uint64_t *sum, uint4 vector, bool) {
     *sum += __popc(__vsetne4(vector.x, 0) | __vsetne4(vector.y, 0) << 1 |
                    __vsetne4(vector.z, 0) << 2 | __vsetne4(vector.w, 0) << 3);
 }
 
 // One thread's share of a stretch of a contiguous row. The first stretch also takes the elements
 // before the first aligned vector and after the last.
-template <typename T, typename Sum>
-__device__ Sum sum_vectors(const char *row, int64_t length, int64_t stretch, int member, int size,
-                           bool square) {
+template <class T, class Sum>
+static __device__ Sum sum_vectors(const char *row, int64_t length, int64_t stretch, int member,
+                                  int size, bool square) {
     constexpr int WIDTH = 16 / sizeof(T);
-    const T *elements = reinterpret_cast<const T *>(row);
-    const int head = static_cast<int>(-reinterpret_cast<uintptr_t>(row) % 16 / sizeof(T));
+    const T *elements = (const T *)row;
+    const int head = int(-uintptr_t(row) % 16 / sizeof(T));
     const int64_t count = (length - head) / WIDTH, first = stretch * size * VECTORS + member;
-    const uint4 *from = reinterpret_cast<const uint4 *>(elements + head) + first;
-    const int left = static_cast<int>(gk_min(count - first, size * VECTORS));
+    const uint4 *from = (const uint4 *)(elements + head) + first;
+    const int left = int(gk_min(count - first, size * VECTORS));
     uint4 vectors[VECTORS];
 #pragma unroll
     for (int j = 0; j < VECTORS; j++) vectors[j] = j * size < left ? from[j * size] : uint4{};
     Sum sum = 0;
     if (stretch == 0) {
-        const int ends = static_cast<int>(length - count * WIDTH);
+        const int ends = int(length - count * WIDTH);
 #pragma unroll 1
         for (int i = member; i < ends; i += size)
             add_term(&sum, elements[i < head ? i : i + count * WIDTH], square);
@@ -139,43 +136,43 @@ __device__ Sum sum_vectors(const char *row, int64_t length, int64_t stretch, int
     return sum;
 }
 
-template <typename T, typename Sum>
-__device__ Sum sum_scalars(const char *row, int64_t length, int64_t stride, int64_t stretch,
-                           int member, int size, bool square) {
+template <class T, class Sum>
+static __device__ Sum sum_scalars(const char *row, int64_t length, int64_t stride, int64_t stretch,
+                                  int member, int size, bool square) {
     constexpr int LOADS = scalars(sizeof(T));
     const int64_t first = stretch * size * LOADS + member;
-    const int left = static_cast<int>(gk_min(length - first, size * LOADS));
+    const int left = int(gk_min(length - first, size * LOADS));
     const char *from = row + first * stride;
     T elements[LOADS];
 #pragma unroll
     for (int j = 0; j < LOADS; j++, from += size * stride)
-        elements[j] = j * size < left ? *reinterpret_cast<const T *>(from) : T{};
+        elements[j] = j * size < left ? *(const T *)from : T{};
     Sum sum = 0;
 #pragma unroll
     for (const T element : elements) add_term(&sum, element, square);
     return sum;
 }
 
-template <typename Sum>
-struct Running;
+template <class Sum>
+struct running_sum;
 
 template <>
-struct Running<double> {
+struct running_sum<double> {
     gk_wide sum = {0, 0};
     __device__ void add(double term) { gk_wide_add(&sum, term); }
     __device__ double value() const { return gk_wide_value(sum); }
 };
 
 template <>
-struct Running<uint64_t> {
+struct running_sum<uint64_t> {
     uint64_t sum = 0;
     __device__ void add(uint64_t term) { sum += term; }
     __device__ uint64_t value() const { return sum; }
 };
 
 // The sum over a team of `size` threads that lie `step` apart, in the first of them.
-template <typename Sum>
-__device__ Sum sum_over_team(Sum sum, int member, int size, int step) {
+template <class Sum>
+static __device__ Sum sum_over_team(Sum sum, int member, int size, int step) {
     __shared__ Sum shared[THREADS];
     const int reach = size * step;
     for (; step < min(reach, 32); step *= 2) sum += __shfl_xor_sync(ALL_LANES, sum, step);
@@ -187,10 +184,10 @@ __device__ Sum sum_over_team(Sum sum, int member, int size, int step) {
     return sum;
 }
 
-template <typename T, typename Sum>
-__global__ void __launch_bounds__(THREADS)
-    sum_kernel(const __grid_constant__ gk_sum_job job, const Teams teams) {
-    const int kept = job.out.ndim, axis = job.x.ndim - 1, thread = static_cast<int>(threadIdx.x);
+template <class T, class Sum>
+static __global__ void __launch_bounds__(THREADS)
+    sum_kernel(const __grid_constant__ gk_sum_job job, const sum_teams teams) {
+    const int kept = job.out.ndim, axis = job.x.ndim - 1, thread = int(threadIdx.x);
     const int size = 1 << teams.size_log2, abreast = THREADS >> teams.size_log2;
     const int member = job.across ? thread >> (8 - teams.size_log2) : thread & (size - 1);
     const int64_t team = int64_t{abreast} * blockIdx.x +
@@ -199,7 +196,7 @@ __global__ void __launch_bounds__(THREADS)
     const int64_t index = team - part * teams.padded;
     const bool active = index < teams.totals && part < job.parts;
 
-    Running<Sum> running;
+    running_sum<Sum> running;
     if (active) {
         const char *origin = job.x.data + gk_offset(&job.x, 0, kept, index);
         const int64_t length = job.x.shape[axis], stride = job.x.strides[axis];
@@ -222,16 +219,16 @@ __global__ void __launch_bounds__(THREADS)
     if (active && member == 0) gk_sum_store(&job, index, teams.totals, part, number);
 }
 
-using Kernel = void (*)(gk_sum_job, Teams);
+using kernel_pointer = void (*)(gk_sum_job, sum_teams);
 
-template <typename T, typename Wrapping = T>
-Kernel for_integers(bool whole) {
+template <class T, class Wrapping = T>
+static kernel_pointer for_integers(bool whole) {
     return whole ? sum_kernel<Wrapping, uint64_t> : sum_kernel<T, double>;
 }
 
-Kernel kernel_for(gk_type type, bool whole) {
+static kernel_pointer kernel_for(gk_type type, bool whole) {
     switch (type) {
-    case GK_BOOL: return for_integers<Bool>(whole);
+    case GK_BOOL: return for_integers<boolean>(whole);
     case GK_I8: return for_integers<int8_t>(whole);
     case GK_U8: return for_integers<uint8_t>(whole);
     case GK_I16: return for_integers<int16_t>(whole);
@@ -240,54 +237,22 @@ Kernel kernel_for(gk_type type, bool whole) {
     case GK_U32: return for_integers<uint32_t>(whole);
     case GK_I64: return for_integers<int64_t, uint64_t>(whole);
     case GK_U64: return for_integers<uint64_t>(whole);
-    case GK_F16: return sum_kernel<Half, double>;
+    case GK_F16: return sum_kernel<float16, double>;
     case GK_F32: return sum_kernel<float, double>;
     default: return sum_kernel<double, double>;
     }
 }
 
-gk_status launch(gk_call *call, const gk_sum_job *job) {
-    const Teams teams = form_teams(job);
+static gk_status launch(gk_call *call, const gk_sum_job *job) {
+    const sum_teams teams = form_teams(job);
     const int64_t blocks = gk_ceil_div(job->parts * teams.padded << teams.size_log2, THREADS);
-    const Kernel kernel = kernel_for(job->x.type, gk_is_integer(job->out.type));
-    kernel<<<static_cast<unsigned>(blocks), THREADS, 0, gk_stream(call)>>>(*job, teams);
+    const kernel_pointer kernel = kernel_for(job->x.type, gk_is_integer(job->out.type));
+    kernel<<<unsigned(blocks), THREADS, 0, gk_stream(call)>>>(*job, teams);
     return gk_launched();
 }
 
-// A kernel writes a lone total straight into pinned host memory, which saves an allocation and a
-// copy. Mailboxes are made a page at a time and kept.
-union Mailbox {
-    gk_number total;
-    Mailbox *next;
-    char cache_line[64];
-};
-
-pthread_mutex_t mailbox_lock = PTHREAD_MUTEX_INITIALIZER;
-Mailbox *free_mailboxes;
-
-void return_mailbox(Mailbox *mailbox) {
-    pthread_mutex_lock(&mailbox_lock);
-    mailbox->next = free_mailboxes;
-    free_mailboxes = mailbox;
-    pthread_mutex_unlock(&mailbox_lock);
-}
-
-gk_status take_mailbox(Mailbox **mailbox) {
-    pthread_mutex_lock(&mailbox_lock);
-    *mailbox = free_mailboxes;
-    if (*mailbox) free_mailboxes = (*mailbox)->next;
-    pthread_mutex_unlock(&mailbox_lock);
-    if (*mailbox) return GK_OK;
-    constexpr size_t PAGE = 4096;
-    GK_CUDA_TRY(cudaHostAlloc(mailbox, PAGE, cudaHostAllocPortable | cudaHostAllocMapped));
-    for (size_t i = 1; i < PAGE / sizeof(Mailbox); i++) return_mailbox(*mailbox + i);
-    return GK_OK;
-}
-
-} // namespace
-
 int64_t gk_cuda_sum_parts(const gk_sum_job *job) {
-    const Teams teams = form_teams(job);
+    const sum_teams teams = form_teams(job);
     const int64_t wanted = BUSY_THREADS / (teams.padded << teams.size_log2);
     if (wanted <= 2 || teams.stretches <= UNSPLIT_STRETCHES) return 1;
     return gk_min(wanted, teams.stretches / 2);
@@ -295,13 +260,13 @@ int64_t gk_cuda_sum_parts(const gk_sum_job *job) {
 
 gk_status gk_cuda_sum(gk_call *call, const gk_sum_job *job) {
     if (job->out.device != GK_HOST || job->parts > 1 || !job->last) return launch(call, job);
-    Mailbox *mailbox;
-    GK_TRY(take_mailbox(&mailbox));
+    char *mailbox; // For a lone total, which the host awaits.
+    GK_TRY(gk_take_mailbox(&mailbox));
     gk_sum_job mailed = *job;
-    mailed.out.data = reinterpret_cast<char *>(mailbox);
+    mailed.out.data = mailbox;
     gk_status status = launch(call, &mailed);
     if (status == GK_OK) status = gk_cuda_check(cudaStreamSynchronize(gk_stream(call)));
     if (status == GK_OK) memcpy(job->out.data, mailbox, job->out.itemsize);
-    return_mailbox(mailbox);
+    gk_return_mailbox(mailbox);
     return status;
 }
