@@ -1,5 +1,6 @@
 #include "core/backend.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -25,8 +26,32 @@ const gk_backend gk_cuda_backend = {0};
 const gk_gpu_ops gk_gpu = {.find = find_none};
 #endif
 
+static atomic_bool gpu_started;
+
+gk_status gk_gpu_enter(int device) {
+    int count, current;
+    GK_TRY(gk_gpu.enter ? gk_gpu.enter(device) : gk_gpu.find(&count, &current));
+    atomic_store_explicit(&gpu_started, true, memory_order_relaxed);
+    return GK_OK;
+}
+
+bool gk_gpu_has_started(void) {
+    return gpu_started;
+}
+
 bool gk_gpu_is_present(void) {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     if (visible && (visible[0] == '\0' || visible[0] == '-')) return false;
     return access("/dev/nvidiactl", F_OK) == 0 || access("/usr/lib/wsl/lib/libcuda.so", F_OK) == 0;
+}
+
+gk_isa gk_best_isa(void) {
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return GK_PORTABLE;
+    const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    return wide ? GK_AVX512 : GK_AVX2;
+#else
+    return GK_PORTABLE;
+#endif
 }

@@ -48,4 +48,9 @@ typedef struct {
 
 extern const gk_backend gk_cpu_backend, gk_cuda_backend;
 
+typedef enum { GK_PORTABLE, GK_AVX2, GK_AVX512 } gk_isa;
+
+// The widest instructions that the processor and the operating system support.
+gk_isa gk_best_isa(void);
+
 GK_END_C

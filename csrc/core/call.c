@@ -8,32 +8,12 @@
 
 static const double report_interval = 0.05;
 
-static atomic_bool gpu_started;
-static _Atomic int64_t forgone_microseconds; // What a running GPU would have saved so far.
 static _Atomic int64_t allocations_to_failure;
 
 double gk_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-gk_isa gk_best_isa(void) {
-#ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return GK_PORTABLE;
-    const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    return wide ? GK_AVX512 : GK_AVX2;
-#else
-    return GK_PORTABLE;
-#endif
-}
-
-gk_status gk_gpu_enter(int device) {
-    int count, current;
-    GK_TRY(gk_gpu.enter ? gk_gpu.enter(device) : gk_gpu.find(&count, &current));
-    atomic_store_explicit(&gpu_started, true, memory_order_relaxed);
-    return GK_OK;
 }
 
 static gk_status enter_gpu(gk_call *call, int device) {
@@ -43,21 +23,10 @@ static gk_status enter_gpu(gk_call *call, int device) {
     return GK_OK;
 }
 
-// Enters the thread's current GPU if that would be faster than the CPU.
 static gk_status consider_gpu(gk_call *call, const gk_cost *cost) {
-    const double saving = gk_gpu_saving(cost, call->threads, 1);
-    if (!(saving > 0)) return GK_OK;
-    if (!gpu_started) {
-        const int64_t more = (int64_t)(1e6 * (saving < 1e3 ? saving : 1e3));
-        const int64_t total = atomic_fetch_add(&forgone_microseconds, more) + more;
-        if (!gk_is_worth_starting(1e-6 * (double)total)) return GK_OK;
-    }
-    int count, device;
-    gk_card card;
-    GK_TRY(gk_gpu.find(&count, &device));
-    GK_TRY(gk_gpu.describe(device, &card));
-    const double slowdown = 132.0 / card.multiprocessors * (card.fast_float64 ? 1 : 4);
-    return gk_gpu_saving(cost, call->threads, slowdown) > 0 ? enter_gpu(call, device) : GK_OK;
+    int device;
+    GK_TRY(gk_choose_device(cost, call->threads, &device));
+    return device == GK_HOST ? GK_OK : enter_gpu(call, device);
 }
 
 gk_status gk_begin(gk_call *call, const gk_cost *cost) {

@@ -7,8 +7,6 @@ GK_BEGIN_C
 
 enum { GK_ANY_DEVICE = -2 };
 
-typedef enum { GK_PORTABLE, GK_AVX2, GK_AVX512 } gk_isa;
-
 typedef enum { GK_ANY_ENGINE, GK_DIRECT, GK_BYTES, GK_BITS, GK_GRAM } gk_engine;
 
 struct gk_call {
@@ -77,9 +75,6 @@ static inline void gk_release_host(gk_call *call, void *memory) {
 // For tests: makes the process's nth allocation from now fail, or none for 0. Returns what was
 // left of the previous count, which is 0 if that allocation was reached.
 int64_t gk_fail_allocation(int64_t nth);
-
-// The widest instructions that the processor and the operating system support.
-gk_isa gk_best_isa(void);
 
 // A steady clock.
 double gk_seconds(void);

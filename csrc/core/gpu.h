@@ -59,6 +59,9 @@ extern const gk_gpu_ops gk_gpu;
 // Finds the GPUs and enters one. Unlike the table's entries, it may be called in any build.
 gk_status gk_gpu_enter(int device);
 
+// Whether the process has entered a GPU before, and so has paid for starting CUDA.
+bool gk_gpu_has_started(void);
+
 // Whether the machine has an NVIDIA GPU that the user has not hidden. Does not start CUDA.
 bool gk_gpu_is_present(void);
 

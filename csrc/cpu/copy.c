@@ -76,20 +76,13 @@ GK_INLINE void apply_typed(step what, batch *restrict wide, char *restrict items
 
 // Settles the type outside the loop, so that the loop vectorises.
 GK_INLINE void apply(step what, batch *wide, char *items, int64_t count, gk_type type) {
+#define APPLY(type, bytes)                                                                         \
+    case type: apply_typed(what, wide, items, count, type, bytes); break;
     switch (type) {
-    case GK_BOOL: apply_typed(what, wide, items, count, GK_BOOL, 1); break;
-    case GK_I8: apply_typed(what, wide, items, count, GK_I8, 1); break;
-    case GK_U8: apply_typed(what, wide, items, count, GK_U8, 1); break;
-    case GK_I16: apply_typed(what, wide, items, count, GK_I16, 2); break;
-    case GK_U16: apply_typed(what, wide, items, count, GK_U16, 2); break;
-    case GK_I32: apply_typed(what, wide, items, count, GK_I32, 4); break;
-    case GK_U32: apply_typed(what, wide, items, count, GK_U32, 4); break;
-    case GK_I64: apply_typed(what, wide, items, count, GK_I64, 8); break;
-    case GK_U64: apply_typed(what, wide, items, count, GK_U64, 8); break;
-    case GK_F16: apply_typed(what, wide, items, count, GK_F16, 2); break;
-    case GK_F32: apply_typed(what, wide, items, count, GK_F32, 4); break;
-    default: apply_typed(what, wide, items, count, GK_F64, 8);
+        GK_REAL_TYPES(APPLY)
+    default: __builtin_unreachable();
     }
+#undef APPLY
 }
 
 // Converts dense, aligned items where they lie.

@@ -1,4 +1,4 @@
-// The entry points of sums, windows and selection. Python has checked the arguments.
+// The entry points of sums, windows and row switch. Python has checked the arguments.
 #include "python/bridge.h"
 
 #include "core/series/series.h"
@@ -43,7 +43,7 @@ static PyObject *window(PyObject *Py_UNUSED(module), PyObject *args) {
     return gk_py_run(settings, run_window, &it);
 }
 
-static gk_status run_select(gk_call *call, void *arguments) {
+static gk_status run_switch(gk_call *call, void *arguments) {
     const gk_switch_job *it = arguments;
     return gk_row_switch(call, &it->mask, &it->if_true, &it->if_false, &it->out);
 }
@@ -60,7 +60,7 @@ static PyObject *row_switch(PyObject *Py_UNUSED(module), PyObject *args) {
         it.mask.shape[axis] = it.out.shape[axis];
         it.mask.strides[axis] = 0;
     }
-    return gk_py_run(settings, run_select, &it);
+    return gk_py_run(settings, run_switch, &it);
 }
 
 // Copies the part above the diagonal of one n x n matrix to another. `steps` is n zeros and then n
@@ -78,7 +78,7 @@ static PyObject *copy_upper(PyObject *Py_UNUSED(module), PyObject *args) {
     it.mask.shape[0] = it.mask.shape[1] = n;
     it.mask.strides[0] = -stride;
     it.mask.strides[1] = stride;
-    return gk_py_run(settings, run_select, &it);
+    return gk_py_run(settings, run_switch, &it);
 }
 
 PyMethodDef gk_py_series_methods[] = {

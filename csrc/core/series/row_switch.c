@@ -1,5 +1,5 @@
-// Plans selection, of which a row switch is the case with a mask that is constant along each row.
-// Kernels move bytes and know no types, so a branch of another type is converted block by block.
+// Plans a row switch. Kernels move bytes and know no types, so a branch of another type is
+// converted block by block.
 #include "core/series/sweep.h"
 
 enum { OUT, IF_TRUE, IF_FALSE, MASK, OPERANDS };
@@ -7,7 +7,7 @@ enum { OUT, IF_TRUE, IF_FALSE, MASK, OPERANDS };
 enum { WIDEST_UNIT = 16, SMALL_PLANE = 1024 };
 
 // Recasts the items as the widest units that everything is aligned to, and runs the kernel.
-static gk_status select_block(gk_call *call, gk_array *arrays) {
+static gk_status switch_block(gk_call *call, gk_array *arrays) {
     // A last axis counts the bytes that lie together, under one mask value, in every array.
     int axis = gk_merge_axes(arrays, OPERANDS, 0, arrays->ndim);
     const int64_t itemsize = arrays[OUT].itemsize;
@@ -43,9 +43,9 @@ typedef struct {
     gk_sweep sweep;
     gk_ferry ferries[OPERANDS];
     void *converted[OPERANDS]; // Room for a block of each branch that is not of the result's type.
-} select_plan;
+} switch_plan;
 
-static gk_status fetch(gk_call *call, select_plan *plan, int operand, gk_array *resident) {
+static gk_status fetch(gk_call *call, switch_plan *plan, int operand, gk_array *resident) {
     const gk_array block = gk_sweep_block(&plan->sweep, &plan->arrays[operand], plan->sweep.ndim);
     const gk_type type = plan->arrays[OUT].type;
     if (operand == OUT) return gk_ferry_open(call, &plan->ferries[OUT], &block, type, resident);
@@ -59,12 +59,12 @@ static gk_status fetch(gk_call *call, select_plan *plan, int operand, gk_array *
     return call->backend->memory->copy(call, resident, &block, NULL);
 }
 
-static gk_status select_blocks(gk_call *call, select_plan *plan) {
+static gk_status switch_blocks(gk_call *call, switch_plan *plan) {
     for (;;) {
         gk_array resident[OPERANDS];
         for (int i = OPERANDS - 1; i >= 0; i--) GK_TRY(fetch(call, plan, i, &resident[i]));
         const int64_t size = gk_size(resident);
-        GK_TRY(select_block(call, resident));
+        GK_TRY(switch_block(call, resident));
         GK_TRY(gk_ferry_send(call, &plan->ferries[OUT]));
         gk_advance(call, size);
         if (!gk_sweep_next(&plan->sweep)) return GK_OK;
@@ -73,7 +73,7 @@ static gk_status select_blocks(gk_call *call, select_plan *plan) {
 }
 
 // The working memory for the current cut. Ferries do not repeat what is broadcast.
-static int64_t block_cost(const gk_call *call, const select_plan *plan) {
+static int64_t block_cost(const gk_call *call, const switch_plan *plan) {
     int64_t bytes = 0;
     for (int i = 0; i < OPERANDS; i++) {
         const gk_array *array = &plan->arrays[i];
@@ -87,7 +87,7 @@ static int64_t block_cost(const gk_call *call, const select_plan *plan) {
     return bytes;
 }
 
-static gk_status cut(gk_call *call, select_plan *plan) {
+static gk_status cut(gk_call *call, switch_plan *plan) {
     const gk_array *out = &plan->arrays[OUT];
     gk_sweep *sweep = &plan->sweep;
     const int64_t item_cost = 6 * out->itemsize + 2 * plan->arrays[MASK].itemsize;
@@ -110,7 +110,7 @@ gk_status gk_row_switch(gk_call *call, const gk_array *mask, const gk_array *if_
     if (bytes == 0) return GK_OK;
     call->total = gk_size(out);
 
-    select_plan plan = {.arrays = {*out, *if_true, *if_false, *mask}};
+    switch_plan plan = {.arrays = {*out, *if_true, *if_false, *mask}};
     const bool alike = if_true->type == out->type && if_true->swapped == out->swapped &&
                        if_false->type == out->type && if_false->swapped == out->swapped;
     for (int i = 0; i < MASK && alike; i++) {
@@ -119,7 +119,7 @@ gk_status gk_row_switch(gk_call *call, const gk_array *mask, const gk_array *if_
     }
     gk_merge_axes(plan.arrays, OPERANDS, 0, out->ndim);
     GK_TRY(cut(call, &plan));
-    gk_status status = select_blocks(call, &plan);
+    gk_status status = switch_blocks(call, &plan);
     for (int i = 0; i < OPERANDS; i++) {
         status = gk_ferry_close(call, &plan.ferries[i], status);
         gk_release(call, plan.converted[i]);

@@ -1,4 +1,4 @@
-// What the planners of sums, windows and selection share: arranging axes, and visiting blocks.
+// What the planners of sums, windows and row switch share: arranging axes, and visiting blocks.
 #pragma once
 
 #include "core/ferry.h"

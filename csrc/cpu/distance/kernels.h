@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/distance/block.h"
+#include "cpu/isa.h"
 
 enum {
     GK_STRIP = 4,       // Rows of `a` that a kernel holds in registers.
@@ -89,12 +90,7 @@ typedef struct {
 extern const gk_cpu_kernels gk_portable_kernels, gk_avx2_kernels, gk_avx512_kernels;
 
 static inline const gk_cpu_kernels *gk_kernels_of(const gk_call *call) {
-#ifdef __x86_64__
-    if (call->isa == GK_AVX512) return &gk_avx512_kernels;
-    if (call->isa == GK_AVX2) return &gk_avx2_kernels;
-#endif
-    (void)call;
-    return &gk_portable_kernels;
+    return GK_BY_ISA(call, &gk_portable_kernels, &gk_avx2_kernels, &gk_avx512_kernels);
 }
 
 // Whether gk_read is gk_raw.
@@ -118,6 +114,13 @@ static inline int gk_threads_for(const gk_call *call, double seconds) {
     return (int)fmin(call->threads, 1 + seconds / 60e-6);
 }
 
+// For passes over finished results, which take about a nanosecond each.
+enum { GK_TASK_RESULTS = 1 << 16 };
+
+static inline int gk_threads_for_results(const gk_call *call, int64_t results) {
+    return gk_threads_for(call, (double)results * 1e-9);
+}
+
 // The weights of a line that has none.
 extern const double gk_ones[GK_LINE];
 
@@ -138,6 +141,15 @@ static inline gk_moments gk_moments_value(gk_wide_moments sum) {
 
 // tiles.c
 gk_status gk_cpu_run(gk_call *call, const gk_block *block);
+
+// finish.c
+gk_status gk_cpu_finish(gk_call *call, const gk_metric *metric, const double *sums,
+                        const gk_sink *sink);
+gk_status gk_cpu_mirror(gk_call *call, void *matrix, int64_t n, int64_t itemsize,
+                        bool zero_diagonal);
+
+// nearest.c
+gk_status gk_cpu_nearest(gk_call *call, const gk_sink *block, const gk_nearest *nearest);
 
 // scans.c
 gk_status gk_cpu_inspect(gk_call *call, const gk_metric *metric, const gk_rows *rows,

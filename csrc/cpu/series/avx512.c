@@ -1,2 +1,2 @@
-#define GK_SERIES_TASKS gk_series_avx512
-#include "cpu/series/loops.h"
+#define TASKS gk_series_avx512
+#include "cpu/series/simd/table.h"

@@ -1,12 +1,14 @@
-// The tasks of sums and windows, compiled once for each instruction set from series_tasks.h.
+// The tasks that sums, windows and row switch hand to the threads.
 #pragma once
 
 #include "core/series/series.h"
+#include "cpu/isa.h"
 #include "cpu/pool.h"
 
 enum {
-    GK_WINDOW_TERMS = 4096, // Suffixes and prefixes of a tile take 64 KiB of a worker's stack.
-    GK_SUM_LANES = 1024,    // The most totals that a task works on.
+    GK_TASK_TERMS = 1 << 17, // Enough to be worth handing to a thread.
+    GK_WINDOW_TERMS = 4096,  // Suffixes and prefixes of a tile take 64 KiB of a worker's stack.
+    GK_SUM_LANES = 1024,     // The most totals that a task works on.
 };
 
 // A task adds one part of `lanes` neighbouring totals, a stretch at a time.
@@ -19,9 +21,25 @@ typedef struct {
     int64_t totals, tasks;   // `tasks` for each part.
 } gk_sum_tasks;
 
+// Compiled once for each instruction set, from simd/.
 typedef struct {
     gk_task sum;    // Of gk_sum_tasks.
     gk_task window; // Of a gk_window_job, a tile each.
 } gk_series_tasks;
 
 extern const gk_series_tasks gk_series_portable, gk_series_avx2, gk_series_avx512;
+
+static inline const gk_series_tasks *gk_tasks_of(const gk_call *call) {
+    return GK_BY_ISA(call, &gk_series_portable, &gk_series_avx2, &gk_series_avx512);
+}
+
+// Runs `count` tasks that cover `terms` terms, in batches of about GK_TASK_TERMS.
+gk_status gk_run_in_batches(gk_call *call, int64_t count, int64_t terms, gk_task task,
+                            void *context);
+
+// sum.c
+int64_t gk_cpu_sum_parts(const gk_sum_job *job);
+gk_status gk_cpu_sum(gk_call *call, const gk_sum_job *job);
+
+// row_switch.c
+gk_status gk_cpu_row_switch(gk_call *call, const gk_switch_job *job);

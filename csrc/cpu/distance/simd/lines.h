@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/distance/kernels.h"
+#include "cpu/widen.h"
 
 // `count` values from (row, feature) on: of one feature if `down`, and otherwise of one row.
 typedef struct {
@@ -25,34 +26,9 @@ GK_INLINE void prefetch(line at) {
         __builtin_prefetch(start_of(&at) + offset);
 }
 
-GK_INLINE void widen(gk_type type, int64_t size, const line *at, double *restrict to) {
-    const char *from = start_of(at);
-    const int64_t stride = stride_of(at), count = at->count;
-    if (stride == size)
-        for (int64_t i = 0; i < count; i++) to[i] = gk_load(from + i * size, type);
-    else
-        for (int64_t i = 0; i < count; i++) to[i] = gk_load(from + i * stride, type);
-}
-
 // This and the other readers return `buffer`, or the input itself where that will do.
 static const double *read_raw(const line *at, double *buffer) {
-    switch (at->rows->type) {
-    case GK_BOOL: widen(GK_BOOL, 1, at, buffer); break;
-    case GK_I8: widen(GK_I8, 1, at, buffer); break;
-    case GK_U8: widen(GK_U8, 1, at, buffer); break;
-    case GK_I16: widen(GK_I16, 2, at, buffer); break;
-    case GK_U16: widen(GK_U16, 2, at, buffer); break;
-    case GK_I32: widen(GK_I32, 4, at, buffer); break;
-    case GK_U32: widen(GK_U32, 4, at, buffer); break;
-    case GK_I64: widen(GK_I64, 8, at, buffer); break;
-    case GK_U64: widen(GK_U64, 8, at, buffer); break;
-    case GK_F16: widen(GK_F16, 2, at, buffer); break;
-    case GK_F32: widen(GK_F32, 4, at, buffer); break;
-    default:
-        if (stride_of(at) == 8) return (const double *)start_of(at);
-        widen(GK_F64, 8, at, buffer);
-    }
-    return buffer;
+    return widen(buffer, start_of(at), stride_of(at), at->count, at->rows->type, false);
 }
 
 GK_INLINE void prepare(gk_metric metric, gk_rows rows, bool down, int64_t count, const double *raw,
