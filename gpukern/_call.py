@@ -7,18 +7,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpukern import _config, _layout, _libraries, _native, _streams
+from gpukern import _config, _layout, _libraries, _native, _queue, _streams
 from gpukern._config import ANY_DEVICE, CURRENT_GPU, HOST
-from gpukern._device_array import DeviceArray, Operand, adopt, allocate, as_operand, broadcast_to
+from gpukern._device_array import DeviceArray, Operand, adopt, allocate, as_operand
 from gpukern._layout import Shape
 from gpukern._progress import Bar
 from gpukern._streams import LEGACY, Stream
 
-__all__ = ["Call", "Operand", "Progress", "broadcast_to", "integer", "overlaps"]
-
 Progress: TypeAlias = bool | Callable[[int, int], object] | None
-
-overlaps: Callable[[Operand, Operand], bool] = _native.overlaps
 
 
 def integer(value: Any, name: str) -> int:
@@ -55,12 +51,7 @@ class Call:
     _bar: Bar | None = None
 
     def __init__(
-        self,
-        inputs: tuple[Any, ...],
-        out: Any,
-        device: str | None,
-        stream: Any,
-        progress: Progress = None,
+        self, inputs: tuple[Any, ...], device: str | None, stream: Any, progress: Progress = None
     ) -> None:
         if progress is not None:
             if not isinstance(progress, bool) and not callable(progress):
@@ -163,7 +154,7 @@ class Call:
                 if not isinstance(error, MemoryError) and "out of memory" not in text:
                     raise
             _native.trim(self._place)
-            _streams.keeper.reap(thoroughly=True)
+            _queue.keeper.reap(thoroughly=True)
         raise _layout.no_room(shape, dtype)
 
     def deliver(self, result: Operand) -> Any:
@@ -188,8 +179,8 @@ class Call:
             else:
                 stream = self._stream or (self._homes[0] if self._homes else LEGACY)
                 _streams.check_stream(stream, device)
-                queue = device, stream, self._homes, self._borrowed
-                _streams.launch(function, args, *queue, progress=report, report_end=report_end)
+                where = device, stream, self._homes, self._borrowed
+                _queue.launch(function, args, *where, progress=report, report_end=report_end)
             finished = True
         finally:
             if self._bar is not None:

@@ -7,9 +7,6 @@ from types import EllipsisType
 from typing import NamedTuple, Self
 
 from gpukern import _native
-from gpukern._native import FallbackWarning
-
-__all__ = ["FallbackWarning", "config"]
 
 # A device is a GPU's number or one of these. The first two are the core's.
 HOST = -1

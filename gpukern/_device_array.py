@@ -7,13 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpukern import _config, _exchange, _layout, _libraries, _native, _streams
+from gpukern import _config, _exchange, _layout, _libraries, _native, _queue, _streams
 from gpukern._config import HOST
 from gpukern._exchange import View
 from gpukern._layout import Shape
 from gpukern._streams import LEGACY, Stream
-
-__all__ = ["DeviceArray", "to_device"]
 
 _REAL_KINDS = "biuf"
 
@@ -191,7 +189,7 @@ class DeviceArray:
             source = np.asarray(source).astype(self._dtype)
         _layout.broadcast_strides(source.shape, source.strides, self._shape)
         # What is to be repeated crosses the link once.
-        arriving = source.size < self.size and _device_of(source) != self._device
+        arriving = source.size < self.size and device_of(source) != self._device
         if arriving or _native.overlaps(self, source):
             source = _copy_to(source, self._device, stream or self._home, stream)
         transfer(self, broadcast_to(source, self._shape), stream)
@@ -313,8 +311,8 @@ def to_device(array: Any, *, device: str | None = None, stream: Any = None) -> D
     if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
         raise TypeError("a DeviceArray has no mask; pass array.filled(value) and use missing=value")
     source = as_operand(array, "array")
-    if device is None and _device_of(source) != HOST:
-        target = _device_of(source)
+    if device is None and device_of(source) != HOST:
+        target = device_of(source)
     else:
         target = _streams.place(device, given)
     if isinstance(source, DeviceArray) and source._device == target:
@@ -323,6 +321,7 @@ def to_device(array: Any, *, device: str | None = None, stream: Any = None) -> D
 
 
 def _restore(values: NDArray[Any], on_host: bool) -> DeviceArray:
+    """Pickles name this function, so it cannot move."""
     return to_device(values, device="cpu" if on_host else None)
 
 
@@ -334,7 +333,7 @@ def _is_real(array: Operand) -> bool:
     return array.dtype.kind in _REAL_KINDS
 
 
-def _device_of(array: Operand) -> int:
+def device_of(array: Operand) -> int:
     return array._device if isinstance(array, DeviceArray) else HOST
 
 
@@ -412,6 +411,6 @@ def transfer(to: Operand, source: Operand, stream: Stream | None) -> None:
         if isinstance(host, np.ndarray) and _native.locate(host.ctypes.data) != HOST:
             borrowed.append(host)
     homes = [array._home for array in on_gpu]
-    _streams.launch(
+    _queue.launch(
         _native.copy, (to, source), device, running, homes, borrowed, detached=stream is not None
     )

@@ -5,8 +5,8 @@ from typing import Final, TypeAlias
 
 from gpukern._config import Options
 from gpukern._device_array import Operand
-from gpukern._matrix import Matrix
-from gpukern._metrics import Metric
+from gpukern._distance.matrix import Matrix
+from gpukern._distance.metrics import Metric
 
 # device, stream, detached, progress, whether to report the end, options
 _Settings: TypeAlias = tuple[int, int, bool, Callable[[int, int], object] | None, bool, Options]
@@ -33,7 +33,7 @@ def is_worth_starting(forgone_seconds: float, /) -> bool: ...
 # gpu.c
 def find_gpus() -> tuple[int, int]: ...  # The count, and the thread's. Raises if there is none.
 def usable_gpu(warn: bool, /) -> int: ...  # The thread's, or HOST.
-def describe_gpu(device: int, /) -> tuple[str, tuple[int, int], int, int]: ...  # With SMs and bytes.
+def describe_gpu(device: int, /) -> tuple[str, tuple[int, int], int, int]: ...  # SMs, then bytes.
 def select_gpu(device: int, /) -> None: ...
 def locate(pointer: int, /) -> int: ...  # Its GPU, or HOST.
 def cuda_versions() -> tuple[int, int]: ...  # Of the driver and the runtime.

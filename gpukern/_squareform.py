@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukern import _native
-from gpukern._call import Call, Operand
-from gpukern._matrix import check_dense
-from gpukern._result import allocate
+from gpukern._call import Call
+from gpukern._device_array import Operand
+from gpukern._distance.matrix import check_dense
+from gpukern._distance.result import allocate
 
 
 def squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
@@ -37,7 +38,7 @@ def squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
     if not isinstance(force, str):
         raise TypeError(f"force must be 'no', 'tomatrix' or 'tovector', not {force!r}")
     check_dense(X, "X")
-    call = Call((X,), None, None, None, progress=False)
+    call = Call((X,), None, None, progress=False)
     source = call.read(X, "X")
     if source.ndim == 0:
         source = source.reshape(1)

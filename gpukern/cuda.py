@@ -14,7 +14,17 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpukern import _config, _device_array, _exchange, _info, _layout, _libraries, _native, _streams
+from gpukern import (
+    _config,
+    _device_array,
+    _exchange,
+    _info,
+    _layout,
+    _libraries,
+    _native,
+    _queue,
+    _streams,
+)
 from gpukern._config import HOST
 from gpukern._device_array import DeviceArray
 from gpukern._layout import Shape
@@ -164,7 +174,7 @@ def synchronize() -> None:
     device = _here()
     if device != HOST:
         _native.synchronize(device)
-        _streams.keeper.reap(thoroughly=True)
+        _queue.keeper.reap(thoroughly=True)
 
 
 class _MemoryInfo(NamedTuple):

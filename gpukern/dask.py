@@ -23,7 +23,7 @@ from numpy.typing import DTypeLike, NDArray
 
 import gpukern
 from gpukern._config import parse_device
-from gpukern._metrics import canonical_name
+from gpukern._distance.metrics import canonical_name
 
 __all__ = ["cdist", "pdist"]
 

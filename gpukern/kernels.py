@@ -25,9 +25,10 @@ from numpy.typing import NDArray
 
 import gpukern
 from gpukern import _native
-from gpukern._call import Call, Operand, broadcast_to, integer, overlaps
-from gpukern._device_array import as_operand
-from gpukern._series import read_real, total_dtype
+from gpukern._call import Call, integer
+from gpukern._device_array import Operand, as_operand, broadcast_to
+from gpukern._series.arguments import read_real
+from gpukern._series.sums import total_dtype
 
 __all__ = [
     "pdist_cityblock_colm_nb",
@@ -98,7 +99,7 @@ class _Kernel:
 def _begin(stream: Any, written: str | None, **arrays: Any) -> tuple[Call, list[Operand]]:
     """A call on real arrays, whose scratch arrays are ours and lie on the device of any of them."""
     views = {name: as_operand(array, name) for name, array in arrays.items()}
-    call = Call(tuple(views.values()), None, None, stream)
+    call = Call(tuple(views.values()), None, stream)
     if written is not None:
         call.write(arrays[written], written)
     return call, [read_real(call, view, name) for name, view in views.items()]
@@ -185,7 +186,7 @@ def window_sigdiffsqr(stream: Any, a: Any, b: Any, result: Any, window_size: int
         raise ValueError(f"a, b and result must be 1-D, and a and b of one length, not {shapes}")
     if integer(window_size, "window_size") < 1:
         raise ValueError(f"window_size must be positive, not {window_size}")
-    if overlaps(result, a) or overlaps(result, b):
+    if _native.overlaps(result, a) or _native.overlaps(result, b):
         raise ValueError("result may overlap a or b: pass a separate array")
     width = min(int(window_size), max(len(a), 1))
     whole = min(len(a) - width + 1, len(result))

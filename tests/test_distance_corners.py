@@ -9,7 +9,6 @@ from scipy.spatial import distance
 from test_distance_blocks import Sliceable
 
 import gpukern
-from gpukern import _result
 
 
 @pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
@@ -160,7 +159,7 @@ def test_a_containers_limit_bounds_the_result(tmp_path, monkeypatch):
     (tmp_path / "unlimited").write_text("max\n")
     (tmp_path / "limited").write_text(f"{2**29}\n")
     paths = [tmp_path / name for name in ("absent", "unlimited", "limited")]
-    monkeypatch.setattr(_result, "_CONTAINER_LIMITS", paths)
+    monkeypatch.setattr("gpukern._distance.result._CONTAINER_LIMITS", paths)
     X = np.zeros((20_000, 1))
     with pytest.raises(MemoryError, match=r"1,599,920,000 bytes.*memory map"):
         gpukern.pdist(X)

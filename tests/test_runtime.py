@@ -14,7 +14,8 @@ from numpy.testing import assert_array_equal
 
 import gpukern
 from gpukern import _hooks, _native, _progress, cuda
-from gpukern._call import Call, overlaps
+from gpukern._call import Call
+from gpukern._native import overlaps
 
 
 def run_python(source, **environment):
@@ -122,12 +123,12 @@ def test_overlaps():
 )
 def test_an_unwritable_out_is_refused(error, out):
     with pytest.raises(error, match="out"):
-        Call((), out, None, None).write(out)
+        Call((), None, None).write(out)
 
 
 def test_a_result_too_large_gives_its_bytes():
     with pytest.raises(MemoryError, match=f"{2**83:,} bytes"):
-        Call((), None, None, None).empty((2**40, 2**40), np.float64)
+        Call((), None, None).empty((2**40, 2**40), np.float64)
 
 
 def test_progress_ends_with_the_total(device, capsys):

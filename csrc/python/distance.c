@@ -36,7 +36,7 @@ static int optional_array(PyObject *object, void *address) {
     return object == Py_None || gk_py_array(object, array);
 }
 
-// From a gpukern._matrix.Matrix.
+// From a gpukern._distance.matrix.Matrix.
 static bool parse_matrix(PyObject *tuple, gk_matrix *matrix, lazy_matrix *lazy) {
     long long grain;
     if (!PyArg_ParseTuple(tuple, "O&O&OL:matrix", gk_py_array, &matrix->values, optional_array,
@@ -48,7 +48,7 @@ static bool parse_matrix(PyObject *tuple, gk_matrix *matrix, lazy_matrix *lazy) 
     return true;
 }
 
-// From a gpukern._metrics.Metric and two matrices, the second None for the first again.
+// From a gpukern._distance.metrics.Metric and two matrices, the second None for the first again.
 static bool parse_problem(PyObject *tuple, PyObject *a, PyObject *b, distance_job *job) {
     gk_problem *problem = &job->problem;
     gk_metric *metric = &problem->metric;

@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukern import _libraries, _matrix, _metrics, _result
+from gpukern import _libraries
 from gpukern._call import Progress
+from gpukern._distance.matrix import check_dense, check_rank, is_stored
+from gpukern._distance.metrics import NAMES
+from gpukern._distance.result import CONDENSED, RECTANGLE, SQUAREFORM
 from gpukern._progress import Bar
 
 Function = Callable[[Any, Any], float]
@@ -22,13 +25,13 @@ _TAKE_BOOLEANS = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 
 def rows(function: Function, array: Any, name: str) -> NDArray[Any]:
     """The whole array on the host, in any dtype: a function may compare text, for one."""
-    _matrix.check_dense(array, name)
-    if _matrix.is_stored(array) and len(array.shape) == 2:
+    check_dense(array, name)
+    if is_stored(array) and len(array.shape) == 2:
         array = array[0 : array.shape[0], 0 : array.shape[1]]
     values = _libraries.host_array(array, name)
-    _matrix.check_rank(values.shape, name)
+    check_rank(values.shape, name)
     known = getattr(function, "__name__", "")
-    if _metrics.NAMES.get(known) == known and values.dtype.kind in "biuf":
+    if NAMES.get(known) == known and values.dtype.kind in "biuf":
         return values.astype(bool if known in _TAKE_BOOLEANS else np.float64, copy=False)
     return values
 
@@ -60,8 +63,8 @@ def pairwise(
     out: NDArray[Any],
     progress: Progress,
 ) -> None:
-    rectangle, done = layout == _result.RECTANGLE, 0
-    if layout == _result.SQUAREFORM:
+    rectangle, done = layout == RECTANGLE, 0
+    if layout == SQUAREFORM:
         np.fill_diagonal(out, 0)
     with _reporting(progress, out.size if rectangle else len(a) * (len(a) - 1) // 2) as report:
         for i, own in enumerate(a):
@@ -69,7 +72,7 @@ def pairwise(
             row = np.fromiter((function(own, other) for other in others), np.float64, len(others))
             if rectangle:
                 out[i] = row
-            elif layout == _result.CONDENSED:
+            elif layout == CONDENSED:
                 out[done : done + len(row)] = row
             else:
                 out[i, i + 1 :] = out[i + 1 :, i] = row
@@ -79,7 +82,7 @@ def pairwise(
 
 def count(features: int, layout: int, counts: NDArray[Any]) -> None:
     counts[...] = features
-    if layout == _result.SQUAREFORM:
+    if layout == SQUAREFORM:
         np.fill_diagonal(counts, 0)
 
 

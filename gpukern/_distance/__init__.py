@@ -6,9 +6,19 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpukern import _native, _result
+from gpukern import _native
 from gpukern._call import Progress, integer
-from gpukern._problem import Problem
+from gpukern._distance.problem import Problem
+from gpukern._distance.result import (
+    CONDENSED,
+    RECTANGLE,
+    SQUAREFORM,
+    allocate,
+    check_out,
+    is_writable_in_place,
+    result_dtype,
+    working_dtype,
+)
 
 _INT64 = np.dtype(np.int64)
 
@@ -78,22 +88,12 @@ def pdist(
     >>> gpukern.pdist([[1, -1, 0, 2], [0, 2, 2, 2]], "cityblock", missing=-1)
     array([4.])
     """
-    problem = Problem(
-        {"X": X},
-        metric,
-        keywords,
-        out=out,
-        columns=columns,
-        missing=missing,
-        rescale=rescale,
-        progress=progress,
-        device=device,
-        stream=stream,
-    )
+    arrays = {"X": X}
+    problem = Problem(arrays, metric, keywords, columns, missing, rescale, progress, device, stream)
     (n,) = problem.rows
     if square:
-        return _pairwise(problem, _result.SQUAREFORM, (max(n, 1),) * 2, out, dtype, return_counts)
-    return _pairwise(problem, _result.CONDENSED, (n * (n - 1) // 2,), out, dtype, return_counts)
+        return _pairwise(problem, SQUAREFORM, (max(n, 1),) * 2, out, dtype, return_counts)
+    return _pairwise(problem, CONDENSED, (n * (n - 1) // 2,), out, dtype, return_counts)
 
 
 def cdist(
@@ -123,20 +123,10 @@ def cdist(
     >>> gpukern.cdist([[0, 0]], [[3, 4], [1, 1]], "cityblock")
     array([[7., 2.]])
     """
-    problem = Problem(
-        {"XA": XA, "XB": XB},
-        metric,
-        keywords,
-        out=out,
-        columns=columns,
-        missing=missing,
-        rescale=rescale,
-        progress=progress,
-        device=device,
-        stream=stream,
-    )
+    arrays = {"XA": XA, "XB": XB}
+    problem = Problem(arrays, metric, keywords, columns, missing, rescale, progress, device, stream)
     shape = (problem.rows[0], problem.rows[-1])
-    return _pairwise(problem, _result.RECTANGLE, shape, out, dtype, return_counts)
+    return _pairwise(problem, RECTANGLE, shape, out, dtype, return_counts)
 
 
 def kneighbors(
@@ -171,17 +161,8 @@ def kneighbors(
     array([1, 0, 1])
     """
     k = integer(k, "k")
-    problem = Problem(
-        {"X": X} if queries is None else {"queries": queries, "X": X},
-        metric,
-        keywords,
-        columns=columns,
-        missing=missing,
-        rescale=rescale,
-        progress=progress,
-        device=device,
-        stream=stream,
-    )
+    arrays = {"X": X} if queries is None else {"queries": queries, "X": X}
+    problem = Problem(arrays, metric, keywords, columns, missing, rescale, progress, device, stream)
     candidates = problem.rows[-1] - (queries is None)
     shape = (problem.rows[0], k)
     if not 1 <= k <= candidates:
@@ -189,12 +170,12 @@ def kneighbors(
             f"k must be from 1 to the {max(candidates, 0)} rows to choose from, not {k}"
         )
     call = problem.call
-    wanted = _result.result_dtype(call, problem.matrices, dtype)
+    wanted = result_dtype(call, problem.matrices, dtype)
     advice = "ask for fewer neighbours, or pass the queries in batches"
-    distances = _result.allocate(call, shape, wanted, advice)
-    working = _result.working_dtype(wanted)
-    target = distances if wanted == working else _result.allocate(call, shape, working, advice)
-    indices = _result.allocate(call, shape, _INT64, advice)
+    distances = allocate(call, shape, wanted, advice)
+    working = working_dtype(wanted)
+    target = distances if wanted == working else allocate(call, shape, working, advice)
+    indices = allocate(call, shape, _INT64, advice)
     problem.neighbours(target, indices)
     if target is not distances:
         call.run(_native.copy, distances, target)
@@ -211,18 +192,18 @@ def _pairwise(
 ) -> Any:
     call = problem.call
     result = None if out is None else call.write(out)
-    wanted = _result.result_dtype(call, problem.matrices, dtype, result)
+    wanted = result_dtype(call, problem.matrices, dtype, result)
     if result is None:
-        result = _result.allocate(call, shape, wanted)
+        result = allocate(call, shape, wanted)
     else:
-        _result.check_out(result, shape)
-    counts = _result.allocate(call, shape, _INT64) if return_counts else None
+        check_out(result, shape)
+    counts = allocate(call, shape, _INT64) if return_counts else None
 
-    working = _result.working_dtype(wanted)
+    working = working_dtype(wanted)
     direct = result.dtype == working and (
-        out is None or _result.is_writable_in_place(result, counts, problem.matrices)
+        out is None or is_writable_in_place(result, counts, problem.matrices)
     )
-    target = result if direct else _result.allocate(call, shape, working)
+    target = result if direct else allocate(call, shape, working)
     problem.pairwise(layout, target, counts)
     if not direct:
         call.run(_native.copy, result, target)

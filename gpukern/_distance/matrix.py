@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukern._call import Call, Operand
+from gpukern._call import Call
+from gpukern._device_array import Operand
 
 BlockReader = Callable[[int, int, int, int], NDArray[Any]]
 

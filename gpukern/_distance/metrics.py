@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukern._device_array import as_operand
-from gpukern._matrix import Matrix, to_float64
+from gpukern._distance.matrix import Matrix, to_float64
 
 Vector = NDArray[np.float64]
 

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukern import _callable, _metrics, _native
-from gpukern._call import Call, Operand, Progress
-from gpukern._estimate import estimate
-from gpukern._matrix import Matrix, to_matrix
+from gpukern import _native
+from gpukern._call import Call, Progress
+from gpukern._device_array import Operand
+from gpukern._distance import function, metrics
+from gpukern._distance.estimate import estimate
+from gpukern._distance.matrix import Matrix, to_matrix
 
 # The core counts terms, and the bytes that it keeps for each row, in 64 bits.
 _MAX_TERMS, _MAX_ROWS = 2**62, 2**56
@@ -23,8 +25,6 @@ class Problem:
         arrays: dict[str, Any],
         metric: Any,
         keywords: dict[str, Any],
-        *,
-        out: Any = None,
         columns: bool,
         missing: object,
         rescale: bool,
@@ -32,18 +32,18 @@ class Problem:
         device: str | None,
         stream: Any,
     ) -> None:
-        self._name = None if callable(metric) else _metrics.canonical_name(metric)
+        self._name = None if callable(metric) else metrics.canonical_name(metric)
         self._arrays, self._metric, self._keywords = arrays, metric, keywords
         self._columns, self._rescale, self._progress = columns, rescale, progress
         self._device, self._stream = device, stream
-        self.call = Call(tuple(arrays.values()), out, device, stream, progress)
+        self.call = Call(tuple(arrays.values()), device, stream, progress)
 
         if self._name is None:
             self.matrices = self._read_for_function(missing)
         else:
-            _metrics.check_keywords(self._name, keywords)
+            metrics.check_keywords(self._name, keywords)
             self.matrices = self._read(self.call)
-            self._sentinel = _metrics.check_sentinel(self._name, missing, self.matrices)
+            self._sentinel = metrics.check_sentinel(self._name, missing, self.matrices)
         self.rows = [matrix.values.shape[0] for matrix in self.matrices]
         self.features, other = self.matrices[0].values.shape[1], self.matrices[-1].values.shape[1]
         if other != self.features:
@@ -58,11 +58,11 @@ class Problem:
             metric = self._define(self._name)
             self.call.run(_native.pairwise, metric, a, None if b is a else b, out, counts, layout)
             return
-        _callable.pairwise(
+        function.pairwise(
             self._function(), _host(a.values), _host(b.values), layout, _host(out), self._progress
         )
         if counts is not None:
-            _callable.count(self.features, layout, _host(counts))
+            function.count(self.features, layout, _host(counts))
 
     def neighbours(self, distances: Operand, indices: Operand) -> None:
         a, b = self.matrices[0], self.matrices[1] if len(self.matrices) == 2 else None
@@ -71,7 +71,7 @@ class Problem:
             return
         others = None if b is None else _host(b.values)
         results = _host(distances), _host(indices)
-        _callable.neighbours(self._function(), _host(a.values), others, results, self._progress)
+        function.neighbours(self._function(), _host(a.values), others, results, self._progress)
 
     def _read(self, call: Call) -> tuple[Matrix, ...]:
         """An array that is passed twice gives the same matrix twice."""
@@ -81,18 +81,18 @@ class Problem:
                 read[id(array)] = to_matrix(call, array, name, self._columns)
         return tuple([read[id(array)] for array in self._arrays.values()])
 
-    def _estimate(self, keyword: str) -> _metrics.Vector:
-        quiet = Call(tuple(self._arrays.values()), None, self._device, self._stream, False)
+    def _estimate(self, keyword: str) -> metrics.Vector:
+        quiet = Call(tuple(self._arrays.values()), self._device, self._stream, False)
         return estimate(quiet, self._read(quiet) if quiet.on_device else self.matrices, keyword)
 
-    def _define(self, name: str) -> _metrics.Metric:
+    def _define(self, name: str) -> metrics.Metric:
         rows, columns = self.rows[0], self.rows[-1]
         if rows * columns * self.features > _MAX_TERMS or max(rows, columns) > _MAX_ROWS:
             raise ValueError(
                 f"{rows:,} x {columns:,} pairs of {self.features:,} features are too many for one "
                 f"call: split {' or '.join(self._arrays)}"
             )
-        metric = _metrics.define(name, self._keywords, self.features, self._estimate)
+        metric = metrics.define(name, self._keywords, self.features, self._estimate)
         if self._sentinel is not None or not self._rescale:
             metric = metric._replace(sentinel=self._sentinel, rescale=self._rescale)
         return metric
@@ -102,12 +102,12 @@ class Problem:
             raise ValueError("a callable metric cannot skip missing or masked values")
         if self.call.on_device or self._device not in (None, "cpu"):
             raise ValueError("a callable metric runs on the host: pass host arrays, and no device")
-        arrays = (_callable.rows(self._metric, x, name) for name, x in self._arrays.items())
+        arrays = (function.rows(self._metric, x, name) for name, x in self._arrays.items())
         return tuple(Matrix(values.T if self._columns else values) for values in arrays)
 
-    def _function(self) -> _callable.Function:
+    def _function(self) -> function.Function:
         keywords = dict(self._keywords)
-        needed = _callable.estimated_keyword(self._metric)
+        needed = function.estimated_keyword(self._metric)
         if needed and keywords.get(needed) is None:
             keywords[needed] = self._estimate(needed)
         return functools.partial(self._metric, **keywords)

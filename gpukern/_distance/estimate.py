@@ -4,9 +4,9 @@ import numpy as np
 
 from gpukern import _native
 from gpukern._call import Call
-from gpukern._matrix import Matrix
-from gpukern._metrics import Metric, Vector
-from gpukern._result import RECTANGLE
+from gpukern._distance.matrix import Matrix
+from gpukern._distance.metrics import Metric, Vector
+from gpukern._distance.result import RECTANGLE
 
 _SCATTER = Metric("scatter")
 

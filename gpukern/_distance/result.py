@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpukern._call import Call, Operand, overlaps
-from gpukern._device_array import _device_of
-from gpukern._matrix import Matrix
+from gpukern import _native
+from gpukern._call import Call
+from gpukern._device_array import Operand, device_of
+from gpukern._distance.matrix import Matrix
 
 CONDENSED, SQUAREFORM, RECTANGLE = range(3)  # gk_layout in csrc/core/distance/problem.h
 
@@ -57,8 +58,8 @@ def is_writable_in_place(out: Operand, counts: Operand | None, inputs: tuple[Mat
     read = (x for matrix in inputs for x in (matrix.values, matrix.mask) if x is not None)
     return (
         aligned
-        and (counts is None or _device_of(counts) == _device_of(out))
-        and not any(not x.dtype.hasobject and overlaps(out, x) for x in read)
+        and (counts is None or device_of(counts) == device_of(out))
+        and not any(not x.dtype.hasobject and _native.overlaps(out, x) for x in read)
     )
 
 
