@@ -46,6 +46,18 @@ def test_packing_each_dtype(route, engine):
     check_pdist(route.forcing(engine), X, "jaccard")
 
 
+@pytest.mark.parametrize(("engine", "metric"), [("bits", "cityblock"), ("bytes", "sqeuclidean")])
+def test_packing_bytes_that_lie_by_feature(route, engine, metric):
+    """Four samples are read as one word, wherever it falls. The other side lies by sample."""
+    rng, route = seeded(metric), route.forcing(engine)
+    for samples, low in [(4, 0), (12, -3), (13, 0), (38, 5), (39, 0), (132, 0)]:
+        G = whole(rng, (67, samples), low, low + 3, np.int8)
+        check_cdist(route, G.T[:5].copy(), G.T, metric)
+        check_pdist(route, G > low + 1, metric, columns=True)
+        assert route.engines == {engine}
+        check_pdist(route, with_gaps(rng, G, -128), metric, columns=True, missing=-128)
+
+
 def test_blocks(route):
     with gpukern.config(memory_limit=2**20):
         check_pdist(route, seeded().normal(size=(400, 3)))

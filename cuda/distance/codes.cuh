@@ -1,6 +1,7 @@
 // Whole numbers of a small range, read as one-byte codes.
 #pragma once
 
+#include "distance/bytes.cuh"
 #include "distance/read.cuh"
 
 struct source {
@@ -11,21 +12,29 @@ struct source {
     int top;
 };
 
-// The codes of features [k, k + 32), four to a word, and 0 where missing or past the end. Returns
-// a bit for each of the others: bit 8 b + i for byte b of word i.
+// Turns loaded bytes into codes. Returns a bit for each one that is not missing: bit 8 b + i for
+// byte b of word i. The others mean nothing.
+static __device__ __forceinline__ unsigned to_codes(const source &from, unsigned (&words)[8]) {
+    prepare_bytes(from.metric, from.rows, words);
+    unsigned present = ~0U;
+    if (from.metric.has_sentinel) {
+#pragma unroll
+        for (int i = 0; i < 8; i++)
+            present &= ~(absent_in(from.metric, words[i]) & 0x01010101U << i);
+    }
+    if (const unsigned origin = in_each_byte(from.origin)) {
+#pragma unroll
+        for (unsigned &word : words) word = __vsub4(word, origin);
+    }
+    return present;
+}
+
+// The codes of features [k, k + BYTE_RUN) of any type, and 0 past the end. Returns as to_codes.
 static __device__ __forceinline__ unsigned read_codes(const source &from, int64_t row, int64_t k,
                                                       unsigned (&codes)[8]) {
-    unsigned absent[8], present = 0;
-    if (row < from.rows.count &&
-        read_bytes(from.metric, from.rows, row, k, from.features, codes, absent)) {
-        const unsigned origin = in_each_byte(from.origin);
-#pragma unroll
-        for (int i = 0; i < 8; i++) {
-            codes[i] = __vsub4(codes[i], origin) & ~absent[i];
-            present |= ~absent[i] & 0x01010101U << i;
-        }
-        return present;
-    }
+    if (row < from.rows.count && load_bytes(from.rows, row, k, from.features, codes))
+        return to_codes(from, codes);
+    unsigned present = 0;
 #pragma unroll
     for (unsigned &word : codes) word = 0;
 #pragma unroll 1

@@ -1,4 +1,5 @@
 // Passes over the input that end in an answer on the host: its range, and whether two are equal.
+#include "distance/bytes.cuh"
 #include "distance/read.cuh"
 
 constexpr int INSPECT_THREADS = 256;
@@ -30,12 +31,14 @@ static __global__ void __launch_bounds__(INSPECT_THREADS, 3)
     bool whole = true;
     for (int64_t at = gk_thread_index(); whole && at < rows.count * runs; at += gk_thread_count()) {
         const int64_t row = rows.count == 1 ? 0 : at / runs, start = (at - row * runs) * BYTE_RUN;
-        unsigned words[8], absent[8];
-        if (read_bytes(metric, rows, row, start, features, words, absent)) {
+        unsigned words[8];
+        if (load_bytes(rows, row, start, features, words)) {
+            prepare_bytes(metric, rows, words);
 #pragma unroll
-            for (int i = 0; i < 8; i++) {
-                low_bytes = __vminu4(low_bytes, (words[i] ^ bias) | absent[i]);
-                high_bytes = __vmaxu4(high_bytes, (words[i] ^ bias) & ~absent[i]);
+            for (const unsigned word : words) {
+                const unsigned absent = absent_in(metric, word);
+                low_bytes = __vminu4(low_bytes, (word ^ bias) | absent);
+                high_bytes = __vmaxu4(high_bytes, (word ^ bias) & ~absent);
             }
             continue;
         }

@@ -4,6 +4,7 @@
 
 // A thread block packs GROUP rows x one chunk: GROUP x GROUP runs of bytes.
 constexpr int GROUP = 32, CODE_BITS = 4;
+constexpr int EACH = GROUP * GROUP / THREADS; // Runs for a thread.
 static_assert(GROUP * BYTE_RUN == CHUNK && 1 << CODE_BITS == GK_MAX_CODES);
 
 struct patch {
@@ -28,15 +29,28 @@ struct patch {
 // Calls `use(row, run, codes, present)` for the patch's runs, with lanes along the input's memory.
 template <class Use>
 static __device__ __forceinline__ void each_run(const source &from, const patch &at, Use use) {
+    const int thread = int(threadIdx.x);
+    const int64_t first = at.chunk * CHUNK;
     const bool along = gk_is_row_major(&from.rows);
+    const bool by_fours = !along && from.rows.row_stride == 1 && !from.rows.mask;
+    if (by_fours) {
+        const int top = EACH * thread % GROUP, run = EACH * thread / GROUP;
+        unsigned codes[EACH][8];
+        if (load_bytes(from.rows, at.top + top, first + int64_t(run) * BYTE_RUN, from.features,
+                       codes)) {
+#pragma unroll
+            for (int i = 0; i < EACH; i++) use(top + i, run, codes[i], to_codes(from, codes[i]));
+            return;
+        }
+    }
 #pragma unroll 1
-    for (int item = int(threadIdx.x); item < GROUP * GROUP; item += THREADS) {
+    for (int i = 0; i < EACH; i++) {
+        const int item = by_fours ? EACH * thread + i : thread + i * THREADS;
         const int row = along ? item / GROUP : item % GROUP,
                   run = along ? item % GROUP : item / GROUP;
         unsigned codes[8];
-        const unsigned present =
-            read_codes(from, at.top + row, at.chunk * CHUNK + run * BYTE_RUN, codes);
-        use(row, run, codes, present);
+        use(row, run, codes,
+            read_codes(from, at.top + row, first + int64_t(run) * BYTE_RUN, codes));
     }
 }
 
@@ -84,32 +98,43 @@ static __global__ void __launch_bounds__(THREADS, 4)
     });
     __syncthreads();
 
-    const int run = int(threadIdx.x % 32);
-    const uint16_t *sets = form.second ? form.planes.b : form.planes.a;
-    for (int row = int(threadIdx.x / 32); row < GROUP; row += THREADS / 32) {
-        unsigned digits[CODE_BITS];
+    // A warp takes EACH rows together, and so works out what a code matches once for them all.
+    const int run = int(threadIdx.x % 32), top = int(threadIdx.x / 32) * EACH;
+    unsigned digits[EACH][CODE_BITS + 1];
 #pragma unroll
-        for (int digit = 0; digit < CODE_BITS; digit++)
-            digits[digit] = from.top >> digit ? slices[digit][row][run] : 0;
-        const unsigned present = slices[CODE_BITS][row][run];
-        char *to = at.slab(form, 0, at.chunk) + gk_in_slab(int(at.top % TILE) + row, 4 * run);
-        int norm = 0;
-        for (int plane = 0; plane < form.planes.planes; plane++, to += int64_t(form.slabs) * SLAB) {
-            unsigned word = 0;
-            for (unsigned set = sets[plane]; set; set &= set - 1) {
-                const int code = __ffs(int(set)) - 1;
-                unsigned matches = present;
+    for (int i = 0; i < EACH; i++) {
+#pragma unroll
+        for (int digit = 0; digit <= CODE_BITS; digit++)
+            digits[i][digit] =
+                digit == CODE_BITS || from.top >> digit ? slices[digit][top + i][run] : 0;
+    }
+    const uint16_t *sets = form.second ? form.planes.b : form.planes.a;
+    char *slab = at.slab(form, 0, at.chunk);
+    int norms[EACH] = {};
+    for (int plane = 0; plane < form.planes.planes; plane++, slab += int64_t(form.slabs) * SLAB) {
+        unsigned words[EACH] = {};
+        for (unsigned set = sets[plane]; set; set &= set - 1) {
+            const int code = __ffs(int(set)) - 1;
+#pragma unroll
+            for (int i = 0; i < EACH; i++) {
+                unsigned matches = digits[i][CODE_BITS];
 #pragma unroll
                 for (int digit = 0; digit < CODE_BITS; digit++)
-                    matches &= digits[digit] ^ ((code >> digit & 1) - 1U);
-                word |= matches;
+                    matches &= digits[i][digit] ^ ((code >> digit & 1) - 1U);
+                words[i] |= matches;
             }
-            *(unsigned *)to = word;
-            norm += __popc(word) * (plane < form.planes.lead ? form.planes.ratio : 1);
         }
-        if (!form.norms) continue;
-        norm = gk_warp_sum(norm);
-        if (run == 0) atomicAdd(at.norms(form) + row, norm);
+#pragma unroll
+        for (int i = 0; i < EACH; i++) {
+            *(unsigned *)(slab + gk_in_slab(int(at.top % TILE) + top + i, 4 * run)) = words[i];
+            norms[i] += __popc(words[i]) * (plane < form.planes.lead ? form.planes.ratio : 1);
+        }
+    }
+    if (!form.norms) return;
+#pragma unroll
+    for (int i = 0; i < EACH; i++) {
+        const int norm = gk_warp_sum(norms[i]);
+        if (run == 0) atomicAdd(at.norms(form) + top + i, norm);
     }
 }
 

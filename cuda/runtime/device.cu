@@ -139,7 +139,9 @@ static gk_status read_card(int device) {
 gk_status gk_cuda_describe(int device, gk_card *card) {
     GK_TRY(check_number(device));
     GK_TRY(ensure(&gpus[device].described, read_card, device));
+    pthread_mutex_lock(&lock); // Opening the device sets its `code`.
     *card = gpus[device].card;
+    pthread_mutex_unlock(&lock);
     return GK_OK;
 }
 
