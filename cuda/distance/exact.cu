@@ -7,6 +7,7 @@ struct product {
     const int *a_norms, *b_norms; // NULL unless the planes count differences.
     int slabs;                    // In a plane.
     int planes, lead, ratio, scale;
+    int twist; // Plane p of `b` meets plane p ^ twist of `a`.
     int which; // Of the metric's sums.
 };
 
@@ -24,10 +25,11 @@ static __global__ void __launch_bounds__(THREADS, 2)
     gk_pipeline<SLAB, TENSOR_STAGES>(
         job.planes * depth,
         [&](int step) {
-            const int64_t slab =
-                first + (BITS ? step / depth * int64_t(job.slabs) + step % depth : step);
-            return gk_slabs{job.packed.a + (tile.row * panel + slab) * SLAB,
-                            job.packed.b + (tile.column * panel + slab) * SLAB};
+            const int64_t plane = BITS ? step / depth : 0,
+                          slab = first + (BITS ? step % depth : step);
+            return gk_slabs{job.packed.a +
+                                (tile.row * panel + (plane ^ job.twist) * job.slabs + slab) * SLAB,
+                            job.packed.b + (tile.column * panel + plane * job.slabs + slab) * SLAB};
         },
         [&](int step, gk_slabs slabs) {
             gk_multiply<BITS>(sums, slabs);
@@ -58,10 +60,19 @@ static __global__ void __launch_bounds__(THREADS, 2)
         });
 }
 
+// Whether the planes of `b` can serve for `a`: as they are or, with a twist of 1, swapped in pairs.
+static bool are_alike(const gk_planes &planes, int twist) {
+    for (int plane = 0; plane < planes.planes; plane++)
+        if ((plane ^ twist) >= planes.planes || planes.a[plane] != planes.b[plane ^ twist])
+            return false;
+    return true;
+}
+
 static gk_status multiply(gk_call *call, const gk_block *block, const gk_tiling &tiling,
                           const gk_planes &planes, int which) {
     const bool bits = block->loop == GK_BITS_LOOP;
-    const bool shared = block->nested && memcmp(planes.a, planes.b, sizeof planes.a) == 0;
+    const int twist = block->nested && are_alike(planes, 1);
+    const bool shared = twist || (block->nested && are_alike(planes, 0));
     const int slabs = int(gk_ceil_div(block->features, bits ? CHUNK : SLAB_ROW));
     const int64_t norms_in_panel = int64_t(tiling.grid.y) * TILE;
     gk_packed<char> packed(call);
@@ -84,6 +95,7 @@ static gk_status multiply(gk_call *call, const gk_block *block, const gk_tiling 
                          planes.lead,
                          planes.ratio,
                          int(planes.scale),
+                         twist,
                          which};
     return gk_launch_tiles(call, bits ? exact_tiles<true> : exact_tiles<false>, TENSOR_BYTES,
                            tiling, job);
