@@ -208,7 +208,10 @@ class DeviceArray:
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(value, int | float | complex | tuple | list):
             value = np.array(value, self._dtype)
-        self._select(key)._assign(as_operand(value, "the value"), None)
+        target, source = self._select(key), as_operand(value, "the value")
+        while source.ndim > target.ndim and source.shape[0] == 1:
+            source = source[0, ...]
+        target._assign(source, None)
 
     def __len__(self) -> int:
         if not self._shape:

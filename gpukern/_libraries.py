@@ -160,10 +160,18 @@ def view_of(library: Library, array: Any, name: str) -> View:
         raise kind(f"{name} cannot be used: {error}") from error
 
 
+def computed(array: Any) -> Any:
+    """A Dask array's values with their mask, which `np.asarray` would drop; anything else as is."""
+    return array.compute() if _is(array, "dask.array", "Array") else array
+
+
 def host_array(array: Any, name: str) -> np.ndarray[Any, np.dtype[Any]]:
     """Anything that NumPy converts or that offers host memory by DLPack, if possible in place."""
     if _is(array, "torch", "Tensor") and array.requires_grad:
         raise ValueError(f"{name} requires gradients, which gpukern lacks; pass tensor.detach()")
+    lazy, array = array, computed(array)
+    if array is not lazy and np.ma.is_masked(array):
+        raise TypeError(f"{name} has masked values: pass dask.array.ma.filled({name}, value)")
     try:
         if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
             return np.from_dlpack(array)

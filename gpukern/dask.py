@@ -9,7 +9,7 @@ sums over one chunk; these are combined in a tree and finished once.
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from operator import itemgetter
 from typing import Any
 
@@ -23,12 +23,13 @@ from numpy.typing import DTypeLike, NDArray
 
 import gpukern
 from gpukern._config import parse_device
-from gpukern._distance.metrics import canonical_name
+from gpukern._distance.matrix import frame_values
+from gpukern._distance.metrics import canonical_name, estimated_keyword
 
 __all__ = ["cdist", "pdist"]
 
 _Metric = str | Callable[..., Any]
-_Tile = tuple[NDArray[Any], ...]  # Distances, then the counts of shared features if they are used.
+_Tile = tuple[NDArray[Any], ...]  # Distances, and perhaps the counts of shared features.
 _Graph = dict[Any, tuple[Any, ...]]
 
 _MAX_TILE_ROWS = 4096
@@ -87,6 +88,8 @@ def cdist(
 
 
 def _samples(X: Any, name: str, columns: bool) -> Any:
+    if hasattr(X, "columns") and hasattr(X, "to_numpy"):
+        X = frame_values(X, name)
     X = X if isinstance(X, da.Array) or np.ma.isMaskedArray(X) else da.asarray(X)
     if X.ndim != 2:
         raise ValueError(f"{name} must be 2-D, not of shape {X.shape}")
@@ -121,37 +124,45 @@ class _Parts:
     dtype: np.dtype[Any]
 
     def compute(self, options: dict[str, Any], names: list[str], *arrays: NDArray[Any]) -> _Tile:
+        """The sums, and the counts: one number, if they are unwanted and nothing is missing."""
         metric = "sqeuclidean" if self.metric == "euclidean" else self.metric
-        options = {**options, "dtype": np.float64, "rescale": False}
+        scaled = self.rescale and (
+            options["missing"] is not None or any(map(np.ma.is_masked, arrays))
+        )
+        if scaled and "w" in names:
+            raise ValueError("a chunk is masked, but not its Dask array: pass it a masked `meta`")
+        counted = options["return_counts"] or scaled or metric == "hamming"
+        options = {**options, "dtype": np.float64, "rescale": False, "return_counts": counted}
         sums, *counts = _distances(metric, options, names, *arrays)
+        shared = counts[0] if counted else np.array(arrays[-1].shape[1])
         if metric == "hamming":
-            sums = np.rint(np.nan_to_num(sums) * counts[0])
+            sums = np.rint(np.nan_to_num(sums) * shared)
         elif metric in ("minkowski", "seuclidean") and self.power != np.inf:
             sums **= self.power
-        return sums, *counts
+        return sums, shared
 
     def combine(self, *parts: _Tile) -> _Tile:
-        sums, *counts = zip(*parts, strict=True)
+        sums, counts = zip(*parts, strict=True)
         operation = np.fmax if self.power == np.inf else np.add
-        return operation.reduce(sums), *map(np.add.reduce, counts)
+        return operation.reduce(sums), reduce(np.add, counts)
 
     def finish(self, diagonal: bool, total: _Tile) -> _Tile:
-        sums, *counts = total
+        sums, counts = total
         with np.errstate(invalid="ignore", divide="ignore"):
             if self.metric == "hamming":
-                sums = sums / counts[0]
-            elif self.rescale and self.power != np.inf:
-                sums = sums * (self.features / counts[0])
+                sums = sums / counts
+            elif self.rescale and counts.ndim:
+                sums = sums * (self.features / counts)
         if self.metric != "sqeuclidean" and self.power != np.inf:
             sums = sums ** (1 / self.power)
         distances = sums.astype(self.dtype)
         if diagonal:
             np.fill_diagonal(distances, 0)
-        return distances, *counts
+        return distances, counts
 
 
 class _Tiles:
-    """The graph whose key (name, i, j) is a finished tile; of one input, only for i <= j."""
+    """The graph whose key (name, i, j) is a finished tile; if symmetric, only for i <= j."""
 
     def __init__(
         self,
@@ -163,7 +174,8 @@ class _Tiles:
     ) -> None:
         metric = metric if callable(metric) else canonical_name(metric)
         self.name = "distance-tile-" + tokenize(inputs, metric, return_counts, options, keywords)
-        self.symmetric = len(inputs) == 1
+        same = inputs[0].name == inputs[-1].name
+        self.symmetric = len(inputs) == 1 or (same and not callable(metric))
         arrays = _array_keywords(inputs, metric, keywords)
         options = options | {name: value for name, value in keywords.items() if name not in arrays}
         self.dtypes = _check(inputs, metric, options | {"return_counts": return_counts}, arrays)
@@ -183,15 +195,14 @@ class _Tiles:
         options["return_counts"] = return_counts
         compute: Callable[..., _Tile] = partial(_distances, metric)
         if power is not None and len(features) > 1:
-            rescale = gaps and options["rescale"]
+            rescale = options["rescale"] and power != np.inf
             parts = _Parts(str(metric), power, sum(features), rescale, self.dtypes[0])
-            options["return_counts"] |= rescale or metric == "hamming"
             compute = parts.compute
         compute = partial(compute, options, list(arrays))
 
         self.graph: _Graph = {}
         for i, j in self.places():
-            diagonal = self.symmetric and i == j
+            diagonal = len(inputs) == 1 and i == j
             rows = [(inputs[0].name, i), (inputs[-1].name, j)][: 1 if diagonal else 2]
             tasks = [
                 (
@@ -232,19 +243,18 @@ class _Tiles:
 
 def _array_keywords(inputs: list[Any], metric: _Metric, keywords: dict[str, Any]) -> dict[str, Any]:
     """w, V and VI, which are cut with the features. Estimates come from all rows, lazily."""
-    if callable(metric):
-        return {}
-    arrays = {name: keywords[name] for name in ("w", "V", "VI") if keywords.get(name) is not None}
-    if metric in ("seuclidean", "mahalanobis") and not arrays:
+    needed = estimated_keyword(metric)
+    if needed and keywords.get(needed) is None:
         rows = da.concatenate(inputs).astype(np.float64)
-        if metric == "mahalanobis" and rows.shape[0] <= rows.shape[1]:
+        if needed == "VI" and rows.shape[0] <= rows.shape[1]:
             raise ValueError(f"estimating VI needs more rows than columns, not {rows.shape}")
         rows = rows - rows[:1]  # Keeps an offset out of the chunks' means.
-        if metric == "seuclidean":
+        if needed == "V":
             return {"V": rows.var(axis=0, ddof=1)}
         covariance = da.atleast_2d(da.cov(rows, rowvar=False)).rechunk(-1)
         return {"VI": covariance.map_blocks(np.linalg.inv, meta=np.empty((0, 0))).T}
-    return arrays
+    names = () if callable(metric) else ("w", "V", "VI")
+    return {name: keywords[name] for name in names if keywords.get(name) is not None}
 
 
 def _check(

@@ -96,9 +96,15 @@ class _Kernel:
         return f"<gpukern kernel {self.__name__}>"
 
 
+def _unmasked(array: Any, name: str) -> Operand:
+    if hasattr(array, "filled") and np.ma.is_masked(array):
+        raise TypeError(f"{name} has masked values: pass {name}.filled(value)")
+    return as_operand(array, name)
+
+
 def _begin(stream: Any, written: str | None, **arrays: Any) -> tuple[Call, list[Operand]]:
     """A call on real arrays, whose scratch arrays are ours and lie on the device of any of them."""
-    views = {name: as_operand(array, name) for name, array in arrays.items()}
+    views = {name: _unmasked(array, name) for name, array in arrays.items()}
     call = Call(tuple(views.values()), None, stream)
     if written is not None:
         call.write(arrays[written], written)
@@ -142,7 +148,7 @@ def pdist_sqeuclid_cuda(stream: Any, x: Any, out: Any) -> None:
 
 
 def _upper_triangle(metric: str, x: Any) -> NDArray[np.float32]:
-    host = np.asarray(as_operand(x, "x"))
+    host = np.asarray(_unmasked(x, "x"))
     square = gpukern.pdist(host, metric, columns=True, square=True, dtype=np.float32, device="cpu")
     n = host.shape[1]
     upper: NDArray[np.float32] = np.triu(square[:n, :n])

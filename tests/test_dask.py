@@ -72,6 +72,59 @@ def test_missing_data(chunked, metric, options):
     np.testing.assert_array_equal(actual[1], expected[1], strict=True)
 
 
+def loaded_one_by_one(parts):
+    """As `from_delayed` joins chromosomes: the Dask array does not know that any are masked."""
+    return da.hstack([da.from_delayed(dask.delayed(x), x.shape, x.dtype) for x in parts])
+
+
+@pytest.mark.parametrize("metric", WITH_MISSING)
+@pytest.mark.parametrize("rescale", [True, False])
+def test_masks_that_show_only_in_the_chunks(metric, rescale):
+    X = whole(seeded(), (7, 12), 0, 2)
+    X[:, 4:] = with_gaps(seeded(1), X[:, 4:], -1, 0.4)
+    parts = [X[:, :4], *np.hsplit(np.ma.masked_equal(X[:, 4:], -1), 2)]
+    expected = gpukern.pdist(X, metric, missing=-1, rescale=rescale)
+    actual = lazy.pdist(loaded_one_by_one(parts), metric, rescale=rescale).compute()
+    np.testing.assert_allclose(actual, expected, rtol=1e-12)
+
+
+def test_masks_are_never_dropped():
+    X = np.ma.array(whole(seeded(), (7, 12), 0, 2), mask=seeded(1).random((7, 12)) < 0.2)
+    chunks = loaded_one_by_one(np.hsplit(X, 2))
+    np.testing.assert_allclose(gpukern.pdist(chunks, missing=-1), gpukern.pdist(X), rtol=1e-12)
+    with pytest.raises(ValueError, match=r"masked block.*`missing`"):
+        gpukern.pdist(chunks)
+    with pytest.raises(ValueError, match="masked `meta`"):
+        lazy.pdist(chunks, w=np.arange(12)).compute()
+    for refuses in (gpukern.sum, gpukern.to_device, lambda X: gpukern.pdist(X, np.dot)):
+        with pytest.raises(TypeError, match="has masked values"):
+            refuses(chunks)
+
+
+@pytest.mark.parametrize("function", [distance.seuclidean, distance.mahalanobis])
+def test_scipys_functions_get_estimates_from_all_rows(chunked, function):
+    X = seeded().normal(size=(22, 3))
+    np.testing.assert_allclose(chunked.pdist(X, function), distance.pdist(X, function), rtol=1e-11)
+
+
+@pytest.mark.parametrize("chunks", [(37, 300), (37, 100)])
+def test_cdist_of_an_array_with_itself_is_symmetric(chunks):
+    X = seeded().normal(size=(41, 300))
+    X[5, 0] = np.nan
+    A = da.from_array(X, chunks)
+    result = lazy.cdist(A, A).compute()
+    np.testing.assert_array_equal(result, result.T)
+    np.testing.assert_allclose(result, distance.cdist(X, X), rtol=1e-12)
+    lopsided = lazy.cdist(A, A, lambda u, v: u[1] - v[2])
+    np.testing.assert_array_equal(lopsided, X[:, 1:2] - X[:, 2])
+
+
+def test_data_frame():
+    X = whole(seeded(), (9, 6), 0, 9)
+    frame = pytest.importorskip("pandas").DataFrame(X)
+    np.testing.assert_array_equal(lazy.pdist(frame, "cityblock"), distance.pdist(X, "cityblock"))
+
+
 @pytest.mark.parametrize("metric", ["cityblock", "chebyshev", "hamming", "euclidean"])
 def test_non_finite_values(chunked, metric):
     X = whole(seeded(), (10, 11), 0, 5, np.float64)

@@ -242,3 +242,10 @@ def test_copies_beyond_int32(device):
     array = to_device(values, device=device)
     array[:] = array[::-1]
     assert np.array_equal(array.copy_to_host(), values[::-1])
+
+
+def test_assignment_drops_leading_axes_of_length_one(device):
+    array = gpukern.to_device(np.zeros(3), device=device)
+    array[:] = np.arange(3).reshape(1, 1, 3)
+    array[0] = gpukern.to_device([[7]], device=device)
+    assert array.copy_to_host().tolist() == [7, 1, 2]

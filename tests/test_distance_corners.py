@@ -161,7 +161,7 @@ def test_a_containers_limit_bounds_the_result(tmp_path, monkeypatch):
     paths = [tmp_path / name for name in ("absent", "unlimited", "limited")]
     monkeypatch.setattr("gpukern._distance.result._CONTAINER_LIMITS", paths)
     X = np.zeros((20_000, 1))
-    with pytest.raises(MemoryError, match=r"1,599,920,000 bytes.*memory map"):
+    with pytest.raises(MemoryError, match=r"1,599,920,000 bytes.*columns=True.*memory map"):
         gpukern.pdist(X)
     with pytest.raises(MemoryError, match="fewer neighbours"):
         gpukern.kneighbors(X, 10_000)

@@ -17,6 +17,14 @@ def pd():
     return pytest.importorskip("pandas")
 
 
+def test_data_frame_of_numeric_categories(pd):
+    calls = np.array([[0, 2, 1], [1, np.nan, 1], [2, 0, 0]])
+    frame = pd.DataFrame(calls).astype(pd.CategoricalDtype([0, 1, 2]))
+    np.testing.assert_array_equal(gpukern.pdist(frame), gpukern.pdist(calls))
+    with pytest.raises(ValueError, match="column 'breed' of X"):
+        gpukern.pdist(frame.assign(breed=pd.Categorical(["1", "2", "1"])))
+
+
 def test_data_frame_of_mixed_columns(pd):
     frame = pd.DataFrame(
         {"a": [1, 2, 4], "b": [0.5, 0, 2], "c": [True, False, True]}, index=[7, 3, 5]

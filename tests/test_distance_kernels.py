@@ -53,7 +53,7 @@ def test_packing_bytes_that_lie_by_feature(route, engine, metric):
     for samples, low in [(4, 0), (12, -3), (13, 0), (38, 5), (39, 0), (132, 0)]:
         G = whole(rng, (67, samples), low, low + 3, np.int8)
         check_cdist(route, G.T[:5].copy(), G.T, metric)
-        check_pdist(route, G > low + 1, metric, columns=True)
+        check_pdist(route, low + 1 < G, metric, columns=True)
         assert route.engines == {engine}
         check_pdist(route, with_gaps(rng, G, -128), metric, columns=True, missing=-128)
 

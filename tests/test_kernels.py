@@ -170,3 +170,14 @@ def test_misuse(misuse, error, message):
     with pytest.raises(error, match=message):
         misuse(a)
     assert list(a) == [2, 2, 2, 2]
+
+
+def test_masked_values_are_refused():
+    x = np.ma.masked_equal([[0, 1, 2], [1, -1, 0]], -1)
+    with pytest.raises(TypeError, match="a has masked values"):
+        kernels.sumreduce(x[1])
+    with pytest.raises(TypeError, match="x has masked values"):
+        kernels.pdist_cityblock_cuda[1, 1](x, np.zeros((3, 3)))
+    with pytest.raises(TypeError, match="x has masked values"):
+        kernels.pdist_cityblock_rowm_nb(x)
+    assert kernels.sumreduce(x[0]) == 3

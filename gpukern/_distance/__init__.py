@@ -190,20 +190,20 @@ def _pairwise(
     dtype: DTypeLike | None,
     return_counts: bool,
 ) -> Any:
-    call = problem.call
+    call, advice = problem.call, problem.advice()
     result = None if out is None else call.write(out)
     wanted = result_dtype(call, problem.matrices, dtype, result)
     if result is None:
-        result = allocate(call, shape, wanted)
+        result = allocate(call, shape, wanted, advice)
     else:
         check_out(result, shape)
-    counts = allocate(call, shape, _INT64) if return_counts else None
+    counts = allocate(call, shape, _INT64, advice) if return_counts else None
 
     working = working_dtype(wanted)
     direct = result.dtype == working and (
         out is None or is_writable_in_place(result, counts, problem.matrices)
     )
-    target = result if direct else allocate(call, shape, working)
+    target = result if direct else allocate(call, shape, working, advice)
     problem.pairwise(layout, target, counts)
     if not direct:
         call.run(_native.copy, result, target)

@@ -36,10 +36,6 @@ def rows(function: Function, array: Any, name: str) -> NDArray[Any]:
     return values
 
 
-def estimated_keyword(function: Function) -> str | None:
-    return {"seuclidean": "V", "mahalanobis": "VI"}.get(getattr(function, "__name__", ""))
-
-
 @contextmanager
 def _reporting(progress: Progress, total: int) -> Iterator[Callable[[int], object]]:
     """Gives the function that is to be told how much is done."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpukern._call import Call
 from gpukern._device_array import Operand
+from gpukern._libraries import computed
 
 BlockReader = Callable[[int, int, int, int], NDArray[Any]]
 
@@ -32,18 +33,19 @@ class Matrix(NamedTuple):
         )
 
 
-def to_matrix(call: Call, array: Any, name: str, columns: bool) -> Matrix:
+def to_matrix(call: Call, array: Any, name: str, columns: bool, missing: Any) -> Matrix:
     """The matrix whose rows are to be compared. Large inputs are neither read nor copied."""
     if type(array) is np.ndarray:
         matrix = Matrix(array)
     elif hasattr(array, "iloc") and hasattr(array, "columns"):
-        matrix = Matrix(_frame_values(array, name))
+        matrix = Matrix(frame_values(array, name))
     elif isinstance(array, np.ndarray) and hasattr(array, "mask"):
         masked: Any = array
         matrix = Matrix(np.asarray(array), np.broadcast_to(masked.mask, array.shape))
     else:
         check_dense(array, name)
-        matrix = _stored_matrix(array, name) if is_stored(array) else Matrix(call.read(array, name))
+        stored = is_stored(array)
+        matrix = _stored_matrix(array, name, missing) if stored else Matrix(call.read(array, name))
 
     check_rank(matrix.values.shape, name)
     if matrix.values.dtype.kind not in "biuf":
@@ -71,7 +73,7 @@ def to_float64(values: Operand, name: str) -> NDArray[np.float64]:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
 
 
-def _frame_values(frame: Any, name: str) -> NDArray[Any]:
+def frame_values(frame: Any, name: str) -> NDArray[Any]:
     """A DataFrame's values, with NaN for pandas' NA."""
     for label, dtype in frame.dtypes.items():
         if dtype.kind not in "biuf" and not _holds_numbers(frame[label]):
@@ -87,9 +89,10 @@ def _frame_values(frame: Any, name: str) -> NDArray[Any]:
 
 
 def _holds_numbers(column: Any) -> bool:
-    return (
-        column.ndim == 1 and column.dtype == object and column.infer_objects().dtype.kind in "biuf"
-    )
+    if column.ndim != 1:
+        return False
+    values = getattr(column.dtype, "categories", column)
+    return values.infer_objects().dtype.kind in "biuf"
 
 
 def is_stored(array: Any) -> bool:
@@ -110,13 +113,18 @@ def _chunk(array: Any, axis: int) -> int:
     return min(length, array.shape[axis]) if isinstance(length, int) else 0
 
 
-def _stored_matrix(store: Any, name: str) -> Matrix:
+def _stored_matrix(store: Any, name: str, missing: Any) -> Matrix:
+    """A mask shows only as blocks are read, too late to plan for unless `missing` is given."""
+
     def read(row: int, rows: int, feature: int, features: int) -> NDArray[Any]:
-        piece = store[row : row + rows, feature : feature + features]
+        piece = computed(store[row : row + rows, feature : feature + features])
         if hasattr(piece, "mask") and np.ma.is_masked(piece):
-            raise ValueError(
-                f"{name} gave a masked block: pass its fill value as `missing` instead"
-            )
+            if missing is None:
+                raise ValueError(
+                    f"{name} gave a masked block: to skip masked values, pass as `missing` any "
+                    "value that the others never take"
+                )
+            piece = piece.filled(missing)
         block = np.asarray(piece, dtype=store.dtype)
         if block.shape != (rows, features):
             raise ValueError(f"{name} gave shape {block.shape} for a {rows} x {features} slice")

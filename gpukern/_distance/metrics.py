@@ -66,11 +66,19 @@ def canonical_name(metric: object) -> str:
     return name
 
 
+def estimated_keyword(metric: object) -> str | None:
+    """The keyword that by default is estimated from the rows, for a name or SciPy's function."""
+    name = metric if isinstance(metric, str) else getattr(metric, "__name__", "")
+    return {"seuclidean": "V", "mahalanobis": "VI"}.get(name)
+
+
 def check_keywords(name: str, keywords: dict[str, Any]) -> None:
     for keyword, value in keywords.items():
         unset = value is None and keyword in ("w", "V", "VI")
         if not unset and keyword not in _METRICS[name][0].split():
-            raise TypeError(f"the {name} metric takes no keyword argument {keyword!r}")
+            raise TypeError(
+                f"neither this function nor the {name} metric takes a keyword argument {keyword!r}"
+            )
 
 
 def check_sentinel(name: str, missing: object, matrices: tuple[Matrix, ...]) -> float | None:

@@ -35,11 +35,11 @@ class Problem:
         self._name = None if callable(metric) else metrics.canonical_name(metric)
         self._arrays, self._metric, self._keywords = arrays, metric, keywords
         self._columns, self._rescale, self._progress = columns, rescale, progress
-        self._device, self._stream = device, stream
+        self._missing, self._device, self._stream = missing, device, stream
         self.call = Call(tuple(arrays.values()), device, stream, progress)
 
         if self._name is None:
-            self.matrices = self._read_for_function(missing)
+            self.matrices = self._read_for_function()
         else:
             metrics.check_keywords(self._name, keywords)
             self.matrices = self._read(self.call)
@@ -51,6 +51,14 @@ class Problem:
                 f"{' and '.join(arrays)} must have the same number of "
                 f"{'rows' if columns else 'columns'} (features), not {self.features} and {other}"
             )
+
+    def advice(self) -> str:
+        """What to do about a result that is too large."""
+        transposed = not self._columns and self.rows[0] > 100 * self.features
+        return (
+            "if the samples are the columns, pass columns=True; otherwise " * transposed
+            + "pass a memory map (numpy.memmap) as `out`, or use kneighbors for the nearest rows"
+        )
 
     def pairwise(self, layout: int, out: Operand, counts: Operand | None) -> None:
         a, b = self.matrices[0], self.matrices[-1]
@@ -78,7 +86,7 @@ class Problem:
         read: dict[int, Matrix] = {}
         for name, array in self._arrays.items():
             if id(array) not in read:
-                read[id(array)] = to_matrix(call, array, name, self._columns)
+                read[id(array)] = to_matrix(call, array, name, self._columns, self._missing)
         return tuple([read[id(array)] for array in self._arrays.values()])
 
     def _estimate(self, keyword: str) -> metrics.Vector:
@@ -97,8 +105,8 @@ class Problem:
             metric = metric._replace(sentinel=self._sentinel, rescale=self._rescale)
         return metric
 
-    def _read_for_function(self, missing: object) -> tuple[Matrix, ...]:
-        if missing is not None or any(np.ma.isMaskedArray(x) for x in self._arrays.values()):
+    def _read_for_function(self) -> tuple[Matrix, ...]:
+        if self._missing is not None or any(map(np.ma.isMaskedArray, self._arrays.values())):
             raise ValueError("a callable metric cannot skip missing or masked values")
         if self.call.on_device or self._device not in (None, "cpu"):
             raise ValueError("a callable metric runs on the host: pass host arrays, and no device")
@@ -107,7 +115,7 @@ class Problem:
 
     def _function(self) -> function.Function:
         keywords = dict(self._keywords)
-        needed = function.estimated_keyword(self._metric)
+        needed = metrics.estimated_keyword(self._metric)
         if needed and keywords.get(needed) is None:
             keywords[needed] = self._estimate(needed)
         return functools.partial(self._metric, **keywords)

@@ -17,7 +17,6 @@ CONDENSED, SQUAREFORM, RECTANGLE = range(3)  # gk_layout in csrc/core/distance/p
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
-_WAYS_OUT = "pass a memory map (numpy.memmap) as `out`, or use kneighbors for the nearest rows"
 
 
 def result_dtype(
@@ -63,9 +62,7 @@ def is_writable_in_place(out: Operand, counts: Operand | None, inputs: tuple[Mat
     )
 
 
-def allocate(
-    call: Call, shape: tuple[int, ...], dtype: np.dtype[Any], advice: str = _WAYS_OUT
-) -> Operand:
+def allocate(call: Call, shape: tuple[int, ...], dtype: np.dtype[Any], advice: str) -> Operand:
     size = math.prod(shape) * dtype.itemsize
     try:
         # The system may promise more than it has, and kill the process when it is written.
