@@ -1,14 +1,15 @@
 #include "core/array.h"
 
 int64_t gk_itemsize(gk_type type) {
-    static const int64_t sizes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8, sizeof(long double), 1};
+#define SIZE(type, bytes) [type] = (bytes),
+    static const int64_t sizes[] = {
+        [GK_LONGDOUBLE] = sizeof(long double), [GK_OPAQUE] = 1, GK_REAL_TYPES(SIZE)};
+#undef SIZE
     return sizes[type];
 }
 
 int64_t gk_size(const gk_array *array) {
-    int64_t size = 1;
-    for (int axis = 0; axis < array->ndim; axis++) size *= array->shape[axis];
-    return size;
+    return gk_extent(array, 0, array->ndim);
 }
 
 gk_array gk_dense(void *data, gk_type type, int device, int ndim, const int64_t *shape) {

@@ -47,15 +47,14 @@ static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t r
     return true;
 }
 
-// The same for four rows that are neighbours in memory: a word of each feature, transposed.
+// The same for four rows, whose stride must be 1: a word of each feature, transposed.
 static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t row, int64_t k,
                                                   int64_t features, unsigned (&words)[4][8]) {
     const int64_t stride = rows.feature_stride;
     const char *at = rows.data + row + k * stride;
     const bool aligned = (uintptr_t(at) | stride) % 4 == 0;
     const int margin = aligned ? 0 : 4; // Keeps the loads inside the array.
-    if (!is_byte_run(rows, k, features) || rows.row_stride != 1 || row < margin ||
-        row + 4 + margin > rows.count)
+    if (!is_byte_run(rows, k, features) || row < margin || row + 4 + margin > rows.count)
         return false;
     unsigned loaded[BYTE_RUN];
     if (aligned) {

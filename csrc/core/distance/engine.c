@@ -12,7 +12,7 @@ static const struct {
 };
 
 gk_loop gk_direct_loop(const gk_metric *metric, gk_type a, gk_type b, bool single) {
-    if (metric->weighted || metric->skips || metric->step > GK_SQUARE) return GK_GENERAL_LOOP;
+    if (metric->weighted || metric->skips || !gk_is_tuned(metric->step)) return GK_GENERAL_LOOP;
     // Rounding to float32 must lose nothing, unless the bound is absolute and rows have length 1.
     const bool narrow = metric->finish == GK_ANGLE || (gk_fits_float(a) && gk_fits_float(b));
     return single && narrow ? GK_FLOAT_LOOP : GK_DOUBLE_LOOP;

@@ -30,6 +30,11 @@ enum { GK_MAX_SUMS = 4 };
 typedef enum { GK_SKIPPING_STEPS(GK_STEP_NAME) GK_OTHER_STEPS(GK_STEP_NAME) } gk_step_kind;
 #undef GK_STEP_NAME
 
+// Whether the step has loops of its own, beside the one that serves every step.
+GK_INLINE bool gk_is_tuned(gk_step_kind step) {
+    return step == GK_ABS || step == GK_SQUARE;
+}
+
 typedef enum {
     GK_SUM,
     GK_ROOT,

@@ -21,7 +21,7 @@ gk_status gk_pairs_begin(gk_call *call, const gk_problem *problem, double count,
     if (loop == GK_FLOAT_LOOP) cpu = 20e9, gpu = 13e12;
     if (loop == GK_DOUBLE_LOOP) cpu = 10e9, gpu = 7e12;
     const bool narrow = a->itemsize == 1 && b->itemsize == 1 && metric->preparation == GK_AS_IS &&
-                        (metric->step <= GK_SQUARE || metric->step == GK_UNEQUAL);
+                        (gk_is_tuned(metric->step) || metric->step == GK_UNEQUAL);
     if (!metric->weighted && (narrow || metric->preparation == GK_TRUTH)) cpu = 100e9, gpu = 100e12;
 
     const double terms = count * (double)metric->features, sides = problem->self ? 0 : 1;
