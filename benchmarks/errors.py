@@ -11,6 +11,7 @@ import numpy as np
 from benchmarks.inputs import Array
 
 TOLERANCE = {"float32": 1e-5, "float64": 1e-12}
+ABSOLUTE = ("cosine", "correlation", "dice", "jensenshannon")
 SAMPLED_TERMS = 2e7
 
 
@@ -20,10 +21,10 @@ def sample(n: int, count: float) -> Array:
     return np.unique([0, *drawn, n - 1])
 
 
-def worst(actual: Any, expected: Any, floor: float = 1e-300) -> float:
-    """Relative error; absolute for values below `floor`."""
+def worst(actual: Any, expected: Any, absolute: bool = False) -> float:
+    """Relative error; if `absolute`, only for values above 1."""
     gaps = abs(np.asarray(actual, np.float64) - expected)
-    return float(np.max(gaps / np.maximum(np.abs(expected), floor)))
+    return float(np.max(gaps / np.maximum(np.abs(expected), 1 if absolute else 1e-300)))
 
 
 def distances(row: Array, rows: Array, metric: str, **options: Any) -> Array:
@@ -52,14 +53,15 @@ def of_pdist(result: Any, X: Array, metric: str, **options: Any) -> float:
         start = i * (2 * n - i - 1) // 2 - i - 1
         actual += [result[start + j] for j in chosen[place + 1 :].tolist()]
         expected += [distances(rows[place], rows[place + 1 :], metric, **options)]
-    absolute = metric in ("cosine", "correlation", "dice", "jensenshannon")
-    return worst(actual, np.concatenate(expected), 1 if absolute else 1e-300)
+    return worst(actual, np.concatenate(expected), metric in ABSOLUTE)
 
 
 def of_cdist(result: Any, XA: Array, XB: Array, metric: str) -> float:
     first, second = (sample(len(X), math.sqrt(SAMPLED_TERMS / X.shape[1])) for X in (XA, XB))
     actual = [[result[i, j] for j in second.tolist()] for i in first.tolist()]
-    return worst(actual, np.array([distances(XA[i], XB[second], metric) for i in first]))
+    return worst(
+        actual, np.array([distances(XA[i], XB[second], metric) for i in first]), metric in ABSOLUTE
+    )
 
 
 def of_kneighbors(result: tuple[Any, Any], X: Array) -> float:
@@ -78,9 +80,9 @@ def of_windows(result: Any, a: Array, b: Array, window: int) -> float:
     return worst([result[i] for i in starts], np.array(expected))
 
 
-def of_sum(result: Any, x: Array) -> float:
+def of_sum(result: Any, x: Array, axis: int | None = None) -> float:
     """Relative to the sum of magnitudes."""
-    return float(abs(float(result) - x.sum()) / abs(x).sum())
+    return float(np.max(abs(result - x.sum(axis, np.float64)) / abs(x).sum(axis)))
 
 
 def of_rows(result: Any, mask: Array, if_true: Array, if_false: Array) -> float:

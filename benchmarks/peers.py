@@ -95,6 +95,11 @@ def cumsum_windows(library: str, a: Array, b: Array, window: int) -> Timed:
     return run
 
 
+def scipy_cdist(XA: Array, XB: Array, metric: str) -> Timed:
+    cdist = import_module("scipy.spatial.distance").cdist
+    return lambda: cdist(XA, XB, metric)
+
+
 def scipy_pdist(X: Array, metric: str, **options: Any) -> Timed:
     """On a contiguous float64 copy, which is SciPy's fastest case."""
     pdist, rows = import_module("scipy.spatial.distance").pdist, np.ascontiguousarray(X, "float64")

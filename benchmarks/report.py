@@ -22,8 +22,8 @@ HEADLINES = {
     "cpu-notebook": "2,000 x 2,000 float32 of 0..3",
 }
 CHARTED = {
-    "notebook": "2,000 x 2,000 of 0..3",
-    "notebook-host": "the same, NumPy in and out",
+    "notebook": "{metric}, values 0..3",
+    "notebook-host": "{metric}, values 0..3, from NumPy",
     "l1-f32": "cityblock, float32",
     "l1-f64": "cityblock, float64",
     "l2-f32": "sqeuclidean, float32",
@@ -31,7 +31,7 @@ CHARTED = {
     "knn": "nearest neighbours",
     "window": "windows",
     "sum": "sum",
-    "cpu-notebook": "2,000 x 2,000 of 0..3",
+    "cpu-notebook": "{metric}, values 0..3",
     "cpu-l1-f32": "cityblock, float32",
     "cpu-l1-f64": "cityblock, float64",
 }
@@ -164,14 +164,15 @@ def draw(rows: dict[str, Row], path: Path) -> None:
         label = None if where(row) in colours else where(row)
         colour = colours.setdefault(where(row), f"C{len(colours)}")
         axes.barh(y, case.ratio - 1, left=1, height=0.7, color=colour, label=label)
-        text = f" {case.ratio:.{int(case.ratio < 10)}f}x {case.peer}"
-        axes.text(max(case.ratio, 1), y, text, va="center", size=9)
+        text = f"{case.ratio:.{int(case.ratio < 10)}f}x {case.peer}"
+        axes.text(1.04 * max(case.ratio, 1), y, text, va="center", size=9)
     ratios = [case.ratio for _, case in bars]
     ticks = [tick for tick in (1, 2, 5, 10, 20, 50, 100, 200, 500) if tick < 3 * max(ratios)]
     axes.set_xscale("log")
     axes.set_xlim(0.95 * min(1, *ratios), 3 * max(1, *ratios))
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
-    axes.set_yticks(range(len(bars)), [CHARTED[row.name] for row, _ in bars])
+    labels = [CHARTED[row.name].format(metric=case.variant.split(",")[0]) for row, case in bars]
+    axes.set_yticks(range(len(bars)), labels)
     axes.set_xlabel("Speed-up over the fastest peer, in each workload's worst case")
     axes.minorticks_off()
     axes.invert_yaxis()

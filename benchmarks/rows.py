@@ -54,7 +54,7 @@ def pdist(
     )
 
 
-def on_cpu(case: Case, target_ratio: float) -> Case:
+def on_cpu(case: Case, target_ratio: float | None) -> Case:
     settings = {"device": "cpu", "threads": 2}
     return replace(case, target_ratio=target_ratio, settings=settings, on_gpu=False)
 
@@ -161,7 +161,7 @@ def geno_tall(size: Size) -> Cases:
 @row
 def geno_tall_host(size: Size) -> Cases:
     G = inputs.whole(size(4_000_000, 1000), 2, "int8")
-    peer = {"upload alone": partial(peers.torch_upload, G)}
+    peer = {"torch upload alone": partial(peers.torch_upload, G)}
     yield pdist(G, "cityblock", host=True, columns=True, target_ms=200, peers=peer)
 
 
@@ -169,7 +169,7 @@ def geno_tall_host(size: Size) -> Cases:
 def big_out_host(size: Size) -> Cases:
     X = inputs.normal(size(32_768, 16), "float32")
     pairs = len(X) * (len(X) - 1) // 2
-    peer = {"download alone": partial(peers.torch_download, (pairs,), "float32")}
+    peer = {"torch download alone": partial(peers.torch_download, (pairs,), "float32")}
     yield pdist(X, "euclidean", host=True, target_ms=170, peers=peer)
 
 
@@ -338,6 +338,31 @@ def cpu_row_switch(size: Size) -> Cases:
 @row
 def cpu_tiny(size: Size) -> Cases:
     yield against_scipy(inputs.normal(size(10, 3), "float64"), "euclidean", 0.5)
+
+
+@row
+def cpu_losses(size: Size) -> Cases:
+    """The worst shapes known, which have no targets."""
+    X = inputs.normal(size(2_000_000, 3), "float64")
+    query = X[:1] + 1
+    for metric in ("euclidean", "cosine"):
+        run = partial(gpukern.cdist, query, X, metric)
+        error = partial(errors.of_cdist, XA=query, XB=X, metric=metric)
+        variant = f"{metric}, 1 by {len(X):,} x 3"
+        case = Case(variant, run, error, errors.TOLERANCE["float64"])
+        case.peers = {"scipy": partial(peers.scipy_cdist, query, X, metric)}
+        yield on_cpu(case, None)
+    wide, few = inputs.normal(size(4, 2_500_000), "float32"), X[:100, 0].copy()
+    case = Case(
+        f"sum down 4 x {wide.shape[1]:,} float32",
+        partial(gpukern.sum, wide, 0),
+        partial(errors.of_sum, x=wide, axis=0),
+        2.0**-23,
+        peers={"numpy": lambda: partial(wide.sum, 0)},
+    )
+    yield on_cpu(case, None)
+    case = total(few, few, peers={"numpy": lambda: partial(np.sum, few)})
+    yield on_cpu(replace(case, variant=f"sum of {case.variant}"), None)
 
 
 # Rows, rows of a second input (0 for pdist), and features.
