@@ -92,10 +92,11 @@ sanitize-address sanitize-thread: $(VENV)/.develop
 		PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/$@/lib:$(CURDIR) \
 		$(PYTEST) --capture=sys -k "$(TESTS)"
 
+# NVIDIA's Python bindings make failing API calls as they load, which memcheck would count.
 sanitize-cuda: $(VENV)/.develop build ## Test the kernels under compute-sanitizer; needs a GPU
 	for tool in memcheck racecheck initcheck synccheck; do \
 		GPUKERN_REQUIRE_GPU=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-			$(PYTEST) -m "sanitize and gpu" || exit; \
+			--report-api-errors no $(PYTEST) -m "sanitize and gpu" || exit; \
 	done
 
 clean: ## Remove what was built and installed

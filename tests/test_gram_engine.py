@@ -6,6 +6,8 @@ from distance_inputs import seeded
 from distance_reference import check_cdist, check_matrix, check_pdist
 from routes import Route
 
+from gpukern import _native, cuda
+
 METRICS = ["sqeuclidean", "euclidean", "cosine", "correlation", "seuclidean"]
 each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -58,6 +60,14 @@ def gram(request):
     return Route(request.param, resident=True, engine="gram")
 
 
+def has_engine(device, dtype):
+    """In float64 it takes a data-centre card, running code for sm_80 or later."""
+    if device == "cpu" or dtype == np.float32:
+        return device == "cuda"
+    card = cuda.get_current_device().compute_capability
+    return card in [(8, 0), (9, 0), (10, 0)] and _native.CUDA_ARCHS != "75-ptx"
+
+
 @each_dtype
 @pytest.mark.parametrize("metric", METRICS)
 def test_ordinary_data_takes_the_engine(gram, metric, dtype):
@@ -66,7 +76,7 @@ def test_ordinary_data_takes_the_engine(gram, metric, dtype):
         X = rng.normal(size=(rows, features)).astype(dtype)
         check_pdist(gram, X, metric, dtype=dtype)
         check_cdist(gram, X[::3].T + 0.5, X.T.copy(), metric, dtype=dtype, columns=True)
-        assert ("gram" in gram.engines) == (gram.device == "cuda"), (rows, features)
+        assert ("gram" in gram.engines) == has_engine(gram.device, dtype), (rows, features)
 
 
 @each_dtype
