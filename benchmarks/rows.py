@@ -342,7 +342,7 @@ def cpu_tiny(size: Size) -> Cases:
 
 @row
 def cpu_losses(size: Size) -> Cases:
-    """The worst shapes known, which have no targets."""
+    """Shapes on which the CPU does badly. They have no targets."""
     X = inputs.normal(size(2_000_000, 3), "float64")
     query = X[:1] + 1
     for metric in ("euclidean", "cosine"):
