@@ -16,14 +16,14 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask import config
-from dask.base import tokenize
+from dask.base import is_dask_collection, tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.utils import parse_bytes
 from numpy.typing import DTypeLike, NDArray
 
 import gpukern
 from gpukern._config import parse_device
-from gpukern._distance.matrix import frame_values
+from gpukern._distance.matrix import frame_values, is_frame
 from gpukern._distance.metrics import canonical_name, estimated_keyword
 
 __all__ = ["cdist", "pdist"]
@@ -88,7 +88,7 @@ def cdist(
 
 
 def _samples(X: Any, name: str, columns: bool) -> Any:
-    if hasattr(X, "columns") and hasattr(X, "to_numpy"):
+    if is_frame(X) and not is_dask_collection(X):
         X = frame_values(X, name)
     X = X if isinstance(X, da.Array) or np.ma.isMaskedArray(X) else da.asarray(X)
     if X.ndim != 2:

@@ -37,7 +37,7 @@ def to_matrix(call: Call, array: Any, name: str, columns: bool, missing: Any) ->
     """The matrix whose rows are to be compared. Large inputs are neither read nor copied."""
     if type(array) is np.ndarray:
         matrix = Matrix(array)
-    elif hasattr(array, "iloc") and hasattr(array, "columns"):
+    elif is_frame(array):
         matrix = Matrix(frame_values(array, name))
     elif isinstance(array, np.ndarray) and hasattr(array, "mask"):
         masked: Any = array
@@ -71,6 +71,10 @@ def to_float64(values: Operand, name: str) -> NDArray[np.float64]:
         return np.array(values, np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
+
+
+def is_frame(array: Any) -> bool:
+    return hasattr(array, "iloc") and hasattr(array, "columns")
 
 
 def frame_values(frame: Any, name: str) -> NDArray[Any]:

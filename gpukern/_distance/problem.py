@@ -16,6 +16,9 @@ from gpukern._distance.matrix import Matrix, to_matrix
 # The core counts terms, and the bytes that it keeps for each row, in 64 bits.
 _MAX_TERMS, _MAX_ROWS = 2**62, 2**56
 
+_WAYS_OUT = "pass a memory map (numpy.memmap) as `out`, or use kneighbors for the nearest rows"
+_COLUMNS_OR_WAYS_OUT = f"if the samples are the columns, pass columns=True; otherwise {_WAYS_OUT}"
+
 
 class Problem:
     """One or two matrices and a metric. Nothing is computed until a method is called."""
@@ -55,10 +58,7 @@ class Problem:
     def advice(self) -> str:
         """What to do about a result that is too large."""
         transposed = not self._columns and self.rows[0] > 100 * self.features
-        return (
-            "if the samples are the columns, pass columns=True; otherwise " * transposed
-            + "pass a memory map (numpy.memmap) as `out`, or use kneighbors for the nearest rows"
-        )
+        return _COLUMNS_OR_WAYS_OUT if transposed else _WAYS_OUT
 
     def pairwise(self, layout: int, out: Operand, counts: Operand | None) -> None:
         a, b = self.matrices[0], self.matrices[-1]

@@ -7,11 +7,7 @@ from numpy.typing import DTypeLike
 
 from gpukern import _native
 from gpukern._call import Call
-from gpukern._series.arguments import (
-    axis_number,
-    check_out,
-    read_real,
-)
+from gpukern._series.arguments import axis_number, check_out, read_real
 
 _TOTALS = {"b": np.dtype(np.int64), "i": np.dtype(np.int64), "u": np.dtype(np.uint64)}
 

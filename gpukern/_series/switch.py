@@ -7,13 +7,7 @@ import numpy as np
 from gpukern import _native
 from gpukern._call import Call
 from gpukern._device_array import Operand, broadcast_to
-from gpukern._series.arguments import (
-    SCALARS,
-    broadcast_shapes,
-    check_out,
-    read_real,
-    read_unmasked,
-)
+from gpukern._series.arguments import SCALARS, broadcast_shapes, check_out, read_real, read_unmasked
 
 
 def _is_same_view(a: Operand, b: Operand) -> bool:

@@ -8,13 +8,7 @@ from numpy.typing import DTypeLike
 from gpukern import _native
 from gpukern._call import Call, integer
 from gpukern._device_array import broadcast_to
-from gpukern._series.arguments import (
-    SCALARS,
-    axis_number,
-    broadcast_shapes,
-    check_out,
-    read_real,
-)
+from gpukern._series.arguments import SCALARS, axis_number, broadcast_shapes, check_out, read_real
 
 
 def window_sqdiff(
