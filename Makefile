@@ -4,22 +4,26 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PYTEST = $(BIN)/python -m pytest -q $(PYTEST_ARGS)
 
-.PHONY: help build demo test test-gpu test-installs lint lint-python lint-c lint-cuda
+.PHONY: help build demo wheel test test-gpu test-installs lint lint-python lint-c lint-cuda
 .PHONY: sanitize sanitize-address sanitize-thread sanitize-cuda clean
 .NOTPARALLEL:
+.SILENT: $(VENV)/.base build demo wheel
+export PIP_DISABLE_PIP_VERSION_CHECK = 1
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
 
-BUILD_REQUIRES = import tomllib; \
-	print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")
+BUILD_REQUIRES = import tomllib; from buildtools import toolkit; \
+	print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], \
+		*toolkit.requirements(), sep="\n")
 
 # pip would compile from scratch each time, so it makes a quick stand-in that `build` replaces.
 $(VENV)/.base: pyproject.toml
+	echo "Installing into $(VENV)"
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -c '$(BUILD_REQUIRES)' > $(VENV)/build-requires.txt
 	$(BIN)/pip install -q -r $(VENV)/build-requires.txt
-	GPUKERN_CUDA=0 CFLAGS="-O0 -w" $(BIN)/pip install -q --no-build-isolation -e .
+	GPUKERN_CUDA=0 CFLAGS="-O1 -w" $(BIN)/pip install -q --no-build-isolation -e .
 	touch $@
 
 # By name, so that pip adds the extras to what is installed and leaves the extension alone.
@@ -32,6 +36,9 @@ build: $(VENV)/.base ## Install, compiling whatever has changed
 
 demo: build ## Time and check one workload on the best device present
 	$(BIN)/gpukern demo
+
+wheel: ## Build the release wheel into dist/; needs micromamba
+	buildtools/wheel
 
 test: $(VENV)/.develop build ## Run the tests, skipping those that need a missing GPU
 	$(PYTEST)
@@ -55,7 +62,7 @@ SYSTEM_HEADERS = import numpy, sysconfig; \
 
 lint-c: $(VENV)/.base
 	clang-format --dry-run --Werror $$(find csrc -name "*.[ch]")
-	find csrc -name "*.c" | $(TIDY) -std=c11 -D_GNU_SOURCE -DGK_CUDA_ARCHS='"75"' -march=skylake-avx512 \
+	find csrc -name "*.c" | $(TIDY) -std=c11 -D_GNU_SOURCE -DGK_CUDA_ARCHS='"75"' -march=sapphirerapids \
 		$$($(BIN)/python -c '$(SYSTEM_HEADERS)')
 
 # clang 14 predates this toolkit: it is kept from the texture headers, which CUDA 12 removed, and

@@ -4,25 +4,21 @@ import argparse
 import json
 import re
 import sys
+import time
 import traceback
 from dataclasses import asdict
 from pathlib import Path
 
 import gpukern
-from benchmarks.rows import EXTRAS, ROWS
+from benchmarks.rows import GROUPS, ROWS, Scope
+from benchmarks.rows.cpu import instruction_sets
+from benchmarks.targets import TARGET_MS
 from benchmarks.timing import Measurement, measure
-from gpukern import cuda
+from gpukern import _config, _hooks, cuda
 
-LINE = "{:<15}{:<33}{:>10}{:>10} {:<5}{:>10} {:<23}{:>8}{:>9}{:>9}  {}"
+PEER_MODULES = ["scipy", "sklearn", "faiss", "cuvs", "torch", "cupy", "jax"]
+LINE = "{:<22}{:<58}{:>9}{:>9} {:<5}{:>9} {:<25}{:>8}{:>9}{:>9}  {}"
 HEADINGS = ["row", "variant", "ms", "target", "", "peer ms", "peer", "ratio", "error", "peak MB"]
-
-
-def full(*shape: int) -> tuple[int, ...]:
-    return shape
-
-
-def small(*shape: int) -> tuple[int, ...]:
-    return tuple(n if n < 200 else 100 + int(n**0.45) for n in shape)
 
 
 def line(result: Measurement) -> str:
@@ -44,61 +40,86 @@ def line(result: Measurement) -> str:
 
 
 def machine() -> str:
-    """`info()`, with the processor's name and the versions of the peers imported so far."""
+    """`info()`, with the instruction sets in use, the processor and the peers imported so far."""
     facts = gpukern.info()
+    facts["kernels"] = " ".join(instruction_sets()[1:]) or "portable"
     cpuinfo = Path("/proc/cpuinfo")
     if cpuinfo.exists() and (name := re.search(r"model name\s*: (.+)", cpuinfo.read_text())):
         facts["processor"] = name[1]
-    if peers := [name for name in ("scipy", "torch", "cupy", "jax") if name in sys.modules]:
+    if peers := [name for name in PEER_MODULES if name in sys.modules]:
         facts["peers"] = ", ".join(f"{name} {sys.modules[name].__version__}" for name in peers)
     return str(facts)
 
 
-def main() -> int:
+def parse(words: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        prog="python -m benchmarks", description=__doc__, epilog=f"rows: {', '.join(ROWS)}"
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog=f"Groups: {', '.join(GROUPS)}. Rows: {', '.join(ROWS)}.",
     )
-    usual = (
-        f"rows, or the groups gpu and cpu (default: all that can run but {' and '.join(EXTRAS)})"
-    )
-    parser.add_argument("rows", nargs="*", help=usual)
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
-    parser.add_argument("--no-peers", action="store_true", help="time gpukern alone")
-    parser.add_argument("--small", action="store_true", help="only check that the rows run")
-    arguments = parser.parse_args()
+    add = parser.add_argument
+    add("rows", nargs="*", help="rows or groups (default: cpu, and gpu if there is a GPU)")
+    add("--skip", nargs="+", default=[], metavar="ROW", help="rows or groups to leave out")
+    add("--json", type=Path, metavar="FILE", help="also write the results here")
+    add("--no-peers", action="store_true", help="time gpukern alone")
+    add("--no-variants", action="store_true", help="leave out each row's neighbourhood")
+    add("--isa", choices=list(_config.isas()), help="hold gpukern, but no peer, to this on the CPU")
+    add("--small", action="store_true", help="only check that the rows run")
+    arguments = parser.parse_args(words)
 
-    groups = {"cpu": [name for name in ROWS if name.startswith("cpu-")]}
-    groups["gpu"] = [name for name in ROWS if name not in groups["cpu"] + EXTRAS]
-    gpu_rows_can_run = arguments.small or cuda.is_available()
-    asked = arguments.rows or ["gpu"] * gpu_rows_can_run + ["cpu"]
-    names = [name for word in asked for name in groups.get(word, [word])]
-    for name in names:
-        if name not in ROWS:
-            parser.error(f"there is no row {name!r}")
-        if name not in groups["cpu"] and not gpu_rows_can_run:
+    def expand(asked: list[str]) -> list[str]:
+        names = [name for word in asked for name in GROUPS.get(word, [word])]
+        if unknown := [name for name in names if name not in ROWS]:
+            parser.error(f"there is no row or group {unknown[0]!r}")
+        return list(dict.fromkeys(names))
+
+    gpu_rows_can_run, skipped = arguments.small or cuda.is_available(), expand(arguments.skip)
+    asked = expand(arguments.rows or ["gpu"] * gpu_rows_can_run + ["cpu"])
+    arguments.rows = [name for name in asked if name not in skipped]
+    for name in arguments.rows:
+        if name not in GROUPS["cpu"] and not gpu_rows_can_run:
             parser.error(f"row {name} needs a GPU")
+    return arguments
 
+
+def run(arguments: argparse.Namespace) -> int:
+    scope, start = Scope(arguments.small, not arguments.no_variants), time.monotonic()
     print(machine(), LINE.format(*HEADINGS, "engine"), sep="\n\n", flush=True)
     results: list[Measurement] = []
     failed = []
-    for name in names:
+    for name in arguments.rows:
         try:
-            for case in ROWS[name](small if arguments.small else full):
-                case.seconds *= not arguments.small
-                results.append(measure(name, case, with_peers=not arguments.no_peers))
+            for case in ROWS[name].cases(scope):
+                case.seconds *= not scope.small
+                results.append(measure(name, case, TARGET_MS.get(name), not arguments.no_peers))
                 print(line(results[-1]), flush=True)
+            if not results or results[-1].row != name:
+                print(f"{name:<22}skipped: set GPUKERN_TEST_DATA to the folder of real data")
         except Exception:
             failed.append(name)
-            print(f"{name:<15}FAILED\n{traceback.format_exc(limit=-2)}", flush=True)
-        if arguments.json:
+            print(f"{name:<22}FAILED\n{traceback.format_exc(limit=-2)}", flush=True)
+        if arguments.json:  # After every row, so that a run that is cut short leaves its figures.
             report = {
                 "machine": machine(),
-                "small": arguments.small,
+                "small": scope.small,
                 "results": list(map(asdict, results)),
                 "failed": failed,
             }
             arguments.json.write_text(json.dumps(report, indent=1) + "\n")
-    return int(bool(failed) or not all(result.correct for result in results))
+    wrong, missed = sum(not it.correct for it in results), sum(it.missed for it in results)
+    print(
+        f"\n{len(results)} cases in {time.monotonic() - start:.0f} s: {wrong} wrong, "
+        f"{missed} slower than their targets, {len(failed)} rows failed."
+    )
+    return int(bool(failed or wrong))
+
+
+def main(words: list[str] | None = None) -> int:
+    arguments = parse(words)
+    with _hooks.force(isa=arguments.isa):
+        # Tracing has a cost, which a small call would show.
+        _config.options = _config.options._replace(trace=None)
+        return run(arguments)
 
 
 if __name__ == "__main__":

@@ -3,12 +3,14 @@
 from gpukern._config import config
 from gpukern._device_array import DeviceArray, to_device
 from gpukern._distance import cdist, kneighbors, pdist
+from gpukern._distance.radius import radius_neighbors
+from gpukern._genotypes import genotypes
 from gpukern._info import info
 from gpukern._native import CudaError, FallbackWarning
 from gpukern._series import row_switch, sum, sum_of_squares, window_sqdiff
 from gpukern._squareform import squareform
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CudaError",
@@ -16,9 +18,11 @@ __all__ = [
     "FallbackWarning",
     "cdist",
     "config",
+    "genotypes",
     "info",
     "kneighbors",
     "pdist",
+    "radius_neighbors",
     "row_switch",
     "squareform",
     "sum",

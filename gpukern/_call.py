@@ -1,15 +1,15 @@
 """One call of a public function: its arrays, where it runs, and its progress."""
 
-import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpukern import _config, _layout, _libraries, _native, _queue, _streams
+from gpukern import _config, _frames, _layout, _libraries, _native, _queue, _streams
 from gpukern._config import ANY_DEVICE, CURRENT_GPU, HOST
 from gpukern._device_array import DeviceArray, Operand, adopt, allocate, as_operand
+from gpukern._exchange import View
 from gpukern._layout import Shape
 from gpukern._progress import Bar
 from gpukern._streams import LEGACY, Stream
@@ -17,16 +17,8 @@ from gpukern._streams import LEGACY, Stream
 Progress: TypeAlias = bool | Callable[[int, int], object] | None
 
 
-def integer(value: Any, name: str) -> int:
-    try:
-        if not isinstance(value, bool | np.bool_):
-            return operator.index(value)
-    except TypeError:
-        pass
-    raise TypeError(f"{name} must be an integer, not {value!r}")
-
-
 def _repeats(array: Operand) -> bool:
+    """Whether several elements are the same memory."""
     axes = zip(array.shape, array.strides, strict=True)
     return array.size > 0 and any(length > 1 and stride == 0 for length, stride in axes)
 
@@ -37,17 +29,17 @@ class Call:
     All inputs are read, and `out` is written, before the first result is made.
     """
 
-    # What a call on host arrays never changes is kept in the class, where it costs nothing.
+    # Defaults are class attributes, so that a small call on host arrays need not set them.
     on_device = False  # Whether an input is a device array, so that results are too.
-    _lead: Any = None  # The first such input.
-    _library = _libraries.GENERIC  # Whose it is.
-    _place = HOST  # Where it is.
-    _gpu: int | None = None  # Where the operands on a GPU are.
-    _asked = ANY_DEVICE
+    _lead: Any = None  # The first such input, whose type and device the results take.
+    _library = _libraries.GENERIC  # The lead's.
+    _place = HOST  # The lead's device.
+    _gpu: int | None = None  # The one GPU that holds operands, inputs or not.
+    _asked = ANY_DEVICE  # The `device` argument.
     _stream: Stream | None = None
     _progress: Progress = None
-    _homes: tuple[Stream, ...] = ()  # Of the operands on a GPU, the lead's first.
-    _borrowed: tuple[object, ...] = ()
+    _homes: tuple[Stream, ...] = ()  # Home streams (_queue.py) of GPU operands, the lead's first.
+    _borrowed: tuple[object, ...] = ()  # Other libraries' arrays, to keep until the work ends.
     _bar: Bar | None = None
 
     def __init__(
@@ -71,9 +63,10 @@ class Call:
         """Makes the array the lead if it is a device array."""
         if not isinstance(array, DeviceArray):
             library = _libraries.library_of(array)
-            if library is None:
+            if library is not None:
+                self._library = library
+            elif not _frames.is_on_gpu(array):
                 return False
-            self._library = library
         self._lead, self.on_device = array, True
         return True
 
@@ -82,12 +75,22 @@ class Call:
         """Whether results are made on a GPU."""
         return self._place != HOST
 
-    def read(self, array: Any, name: str) -> Operand:
+    def substitute(self, array: Any, replacement: Any) -> Any:
+        """Lets another array of the same library stand for an input, and returns it."""
+        if array is self._lead:
+            self._lead = replacement
+        return replacement
+
+    def read(self, array: Any, name: str, **accepted: Any) -> Operand:
         if type(array) is np.ndarray:
             return array
-        operand = as_operand(array, name)
+        library, leads = self._library, array is self._lead
+        if library is not _libraries.GENERIC and (leads or _libraries.library_of(array) is library):
+            operand: Operand = adopt(_libraries.naming(name, library.view, array))
+        else:
+            operand = as_operand(array, name, **accepted)
         if isinstance(operand, DeviceArray) and operand._device != HOST:
-            self._admit(operand, name, leads=array is self._lead)
+            self._admit(operand, name, leads)
         return operand
 
     def write(self, out: Any, name: str = "out") -> Operand:
@@ -97,10 +100,16 @@ class Call:
                     f"{name} is a masked array, which would hide results: pass its data"
                 )
             operand: Operand = np.asarray(out)
-        elif isinstance(out, DeviceArray) or _libraries.library_of(out) is not None:
+        elif isinstance(out, DeviceArray) or _libraries.is_instance(out, "torch", "Tensor"):
             operand = self.read(out, name)
+        elif library := _libraries.library_of(out):  # Viewed as it is: a conversion might copy.
+            operand = self.read(adopt(_libraries.naming(name, library.view, out)), name)
+        elif _libraries.is_instance(out, "jax", "Array"):
+            raise ValueError(f"{name} is read-only, as every JAX array is")
         else:
-            operand = _libraries.writable_host_array(out, name)
+            raise TypeError(
+                f"{name} must be a NumPy array or a device array, not {type(out).__name__}"
+            )
         if not operand.flags.writeable if isinstance(operand, np.ndarray) else operand._readonly:
             raise ValueError(f"{name} is read-only")
         if 0 in operand.strides and _repeats(operand):
@@ -108,6 +117,7 @@ class Call:
         return operand
 
     def _admit(self, operand: DeviceArray, name: str, leads: bool = False) -> None:
+        """Notes an operand on a GPU, which must be the GPU of the others."""
         device = operand._device
         if self._gpu is not None and self._gpu != device:
             raise ValueError(
@@ -136,15 +146,24 @@ class Call:
         dtype = np.dtype(dtype)
         if self._place == HOST:
             return allocate(shape, dtype, HOST, None)
-        theirs = None if self._library is _libraries.GENERIC else self._their_empty(shape, dtype)
-        if theirs is None:
+        made = None if self._library is _libraries.GENERIC else self._their_empty(shape, dtype)
+        if made is None:
             result = allocate(shape, dtype, self._place, self._stream or self._homes[0])
-        else:
-            result = adopt(self._library.view(theirs)._replace(device=self._place))
-        self._admit(result, "the result")
-        return result
+            self._admit(result, "the result")
+            return result
+        theirs, pointer = made
+        strides = _layout.dense_strides(shape, dtype.itemsize)
+        self._borrowed += (theirs,)
+        return adopt(View(pointer, shape, strides, dtype, self._place, theirs, self._homes[0]))
 
-    def _their_empty(self, shape: Shape, dtype: np.dtype[Any]) -> Any:
+    def scratch(self, shape: Shape, dtype: np.dtype[Any]) -> Operand:
+        """Like `empty`, but never delivered, and so safe to make while the call runs."""
+        if not self.on_gpu:
+            return np.empty(shape, dtype)
+        return allocate(shape, dtype, self._place, self._stream or self._homes[0])
+
+    def _their_empty(self, shape: Shape, dtype: np.dtype[Any]) -> _libraries.Allocation:
+        """From the lead's library. If it has no room, tries again with our own pool emptied."""
         _layout.check_shape(shape, dtype.itemsize)
         for _ in range(2):
             try:
@@ -162,15 +181,17 @@ class Call:
         if self._library is _libraries.GENERIC or not isinstance(result, DeviceArray):
             return result
         theirs: Any = result._owner if result._borrowed else result
-        if result.is_c_contiguous() and result.shape == tuple(theirs.shape):
+        if result.is_c_contiguous() and result._shape == theirs.shape:
             return self._library.convert(theirs)
         return self._library.transpose(self.deliver(result.T))
 
-    def run(self, function: Callable[..., object], *args: object) -> None:
-        report: object = self._draw
-        report_end = self._progress is not None and self._progress is not False
-        if self._progress is not None and self._progress is not True:
-            report = self._progress if report_end else None
+    def run(self, function: Callable[..., object], *args: object, waits: bool = False) -> None:
+        """`waits` says that the result is on the host, so that the function waits for its work."""
+        progress = self._progress
+        report: Any = None if progress is False else progress
+        report_end = report is not None  # Progress that was asked for is shown, however brief.
+        if progress is None or progress is True:
+            report = self._draw
         device = self._choose_device()
         finished = False
         try:
@@ -179,13 +200,18 @@ class Call:
             else:
                 stream = self._stream or (self._homes[0] if self._homes else LEGACY)
                 _streams.check_stream(stream, device)
-                where = device, stream, self._homes, self._borrowed
-                _queue.launch(function, args, *where, progress=report, report_end=report_end)
+                settings = device, stream.handle, False, report, report_end, _config.options
+                _queue.launch(function, settings, args, stream, self._homes, self._borrowed, waits)
             finished = True
         finally:
             if self._bar is not None:
                 self._bar.close(finished)
                 self._bar = None
+
+    def run_quietly(self, function: Callable[..., object], *args: object) -> None:
+        """For a step after the one whose progress was shown."""
+        self._progress = False
+        self.run(function, *args)
 
     def _choose_device(self) -> int:
         """HOST, a GPU's number, or ANY_DEVICE to leave it to the core."""

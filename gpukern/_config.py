@@ -1,19 +1,30 @@
 """Process-wide settings, and the names of devices."""
 
+import itertools
 import operator
 import os
+import threading
 from collections.abc import Callable
 from types import EllipsisType
 from typing import NamedTuple, Self
+from weakref import WeakValueDictionary
 
-from gpukern import _native
+from gpukern import _cgroups, _native
 
 # A device is a GPU's number or one of these. The first two are the core's.
 HOST = -1
 ANY_DEVICE = -2
 CURRENT_GPU = -3
 
-_ISAS = ("portable", "avx2", "avx512")
+# Each instruction set with those that it builds on, as gk_isa in csrc/core/backend.h.
+_ISAS = {
+    "portable": 0,
+    "avx2": 0b1,
+    "avx-vnni": 0b101,
+    "avx512": 0b11,
+    "avx512-vnni": 0b1011,
+    "avx512-vpopcntdq": 0b10011,
+}
 _DEVICES = {None: ANY_DEVICE, "cpu": HOST, "cuda": CURRENT_GPU}
 _MAX_THREADS = 1024
 
@@ -57,10 +68,11 @@ def _from_environment(name: str) -> int | None:
 
 
 def _default_threads() -> int:
-    """The cores that this process may use, or OMP_NUM_THREADS if that is fewer."""
+    """The cores that this process may use, or its CPU quota or OMP_NUM_THREADS if less."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores or 1, int(asked) if asked.isdecimal() and int(asked) else _MAX_THREADS)
+    limits = cores or 1, _cgroups.cores(), int(asked) if asked.isdecimal() else None
+    return min(filter(None, limits))
 
 
 def _threads(threads: int | None) -> int:
@@ -86,14 +98,22 @@ class Options(NamedTuple):
 
     threads: int
     memory_limit: int
-    isa: int = _native.BEST_ISA
+    isa: int = _native.SUPPORTED_ISA
     engine: int = 0
     staged: bool = False
-    trace: Callable[[int, int], None] | None = None
+    trace: Callable[..., None] | None = None
 
 
 default_device = _device(None)
 options = Options(_threads(None), _memory_limit(None))
+
+# The `config` objects whose blocks may yet end, oldest first. Threads need not end them in order.
+_pending: "WeakValueDictionary[int, config]" = WeakValueDictionary()
+_serials = itertools.count()
+_lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 class config:
@@ -107,7 +127,7 @@ class config:
         Where host data is processed. By default `GPUKERN_DEVICE`, else wherever is faster.
     threads : int, optional
         CPU threads for each call. By default `GPUKERN_THREADS`, else the cores that the process
-        may use, or `OMP_NUM_THREADS` if that is fewer.
+        may use, or its CPU quota or `OMP_NUM_THREADS` if less.
     memory_limit : int, optional
         Bytes of working memory for each call, beyond its inputs and outputs. By default
         `GPUKERN_MEMORY_LIMIT`, else a share of what is free.
@@ -127,26 +147,46 @@ class config:
         threads: int | EllipsisType | None = ...,
         memory_limit: int | EllipsisType | None = ...,
     ) -> None:
-        self._previous = default_device, options.threads, options.memory_limit
-        _apply(
-            default_device if device is ... else _device(device),
-            options.threads if threads is ... else _threads(threads),
-            options.memory_limit if memory_limit is ... else _memory_limit(memory_limit),
-        )
-        names = {number: name for name, number in _DEVICES.items()}
-        self.device = names.get(default_device, device_name(default_device))
-        self.threads = options.threads
-        self.memory_limit = options.memory_limit or None
+        self._changes: dict[str, int] = {}
+        if device is not ...:
+            self._changes["device"] = _device(device)
+        if threads is not ...:
+            self._changes["threads"] = _threads(threads)
+        if memory_limit is not ...:
+            self._changes["memory_limit"] = _memory_limit(memory_limit)
+        with _lock:
+            self._serial, self._open, self._previous = next(_serials), False, _settings()
+            _pending[self._serial] = self
+            _apply(**self._previous | self._changes)
+            names = {number: name for name, number in _DEVICES.items()}
+            self.device = names.get(default_device, device_name(default_device))
+            self.threads = options.threads
+            self.memory_limit = options.memory_limit or None
 
     def __enter__(self) -> Self:
+        with _lock:
+            self._open = True
+            _apply(**_settings() | self._changes)  # Another thread's block may just have ended.
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _apply(*self._previous)
+        """Goes back to before this block, and replays the later blocks that are still open."""
+        with _lock:
+            self._open, settings = False, self._previous
+            for serial, later in list(_pending.items()):
+                if serial > self._serial:
+                    later._previous = settings
+                    settings = settings | later._changes if later._open else settings
+            _apply(**settings)
 
     def __repr__(self) -> str:
         device, threads, memory_limit = self.device, self.threads, self.memory_limit
         return f"config({device=}, {threads=}, {memory_limit=})"
+
+
+def _settings() -> dict[str, int]:
+    threads, memory_limit = options.threads, options.memory_limit
+    return {"device": default_device, "threads": threads, "memory_limit": memory_limit}
 
 
 def _apply(device: int, threads: int, memory_limit: int) -> None:
@@ -155,6 +195,6 @@ def _apply(device: int, threads: int, memory_limit: int) -> None:
     options = options._replace(threads=threads, memory_limit=memory_limit)
 
 
-def isas() -> tuple[str, ...]:
+def isas() -> dict[str, int]:
     """The instruction sets that this processor runs, narrowest first."""
-    return _ISAS[: _native.BEST_ISA + 1]
+    return {name: bits for name, bits in _ISAS.items() if bits & ~_native.SUPPORTED_ISA == 0}

@@ -2,18 +2,28 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpukern import _config, _exchange, _layout, _libraries, _native, _queue, _streams
+from gpukern import (
+    _config,
+    _exchange,
+    _export,
+    _frames,
+    _inputs,
+    _layout,
+    _libraries,
+    _native,
+    _queue,
+    _streams,
+)
 from gpukern._config import HOST
 from gpukern._exchange import View
 from gpukern._layout import Shape
+from gpukern._numbers import is_real
 from gpukern._streams import LEGACY, Stream
-
-_REAL_KINDS = "biuf"
 
 
 class DeviceArray:
@@ -42,6 +52,7 @@ class DeviceArray:
         "_home",
         "_owner",
         "_pointer",
+        "_probed",
         "_readonly",
         "_shape",
         "_strides",
@@ -56,6 +67,7 @@ class DeviceArray:
     _home: Stream
     _readonly: bool
     _borrowed: bool  # The owner does not free in the home stream's order.
+    _probed: bool  # Set only once DLPack has refused it to a consumer that would write to it.
 
     def __init__(
         self,
@@ -87,8 +99,16 @@ class DeviceArray:
 
     def _take(self, view: tuple[Any, ...], borrowed: bool) -> "DeviceArray":
         """Sets the fields, from a View or a tuple in its order."""
-        self._pointer, self._shape, self._strides, self._dtype = view[:4]
-        self._device, self._owner, self._home, self._readonly = view[4:]
+        (
+            self._pointer,
+            self._shape,
+            self._strides,
+            self._dtype,
+            self._device,
+            self._owner,
+            self._home,
+            self._readonly,
+        ) = view
         self._borrowed = borrowed
         return self
 
@@ -166,7 +186,7 @@ class DeviceArray:
         elif not isinstance(ary, np.ndarray):
             raise TypeError(f"ary must be a NumPy array, not {type(ary).__name__}")
         elif ary.dtype != self._dtype and not (
-            _is_real(ary) and ary.dtype.char == self._dtype.char
+            is_real(ary.dtype) and ary.dtype.char == self._dtype.char
         ):
             raise TypeError(f"ary must have dtype {self._dtype}, not {ary.dtype}")
         elif not ary.flags.writeable:
@@ -180,12 +200,12 @@ class DeviceArray:
         With `stream`, a pinned `ary` is read later, and must not change until then.
         """
         given = _streams.given_stream(stream)
-        self._assign(_matching(as_operand(ary, "ary"), self._shape), given)
+        self._assign(_matching(_assigned(ary, "ary"), self._shape), given)
 
     def _assign(self, source: "Operand", stream: Stream | None) -> None:
         if self._readonly:
             raise ValueError("the array is read-only")
-        if source.dtype != self._dtype and not (_is_real(source) and _is_real(self)):
+        if source.dtype != self._dtype and not (is_real(source.dtype) and is_real(self.dtype)):
             source = np.asarray(source).astype(self._dtype)
         _layout.broadcast_strides(source.shape, source.strides, self._shape)
         # What is to be repeated crosses the link once.
@@ -193,6 +213,9 @@ class DeviceArray:
         if arriving or _native.overlaps(self, source):
             source = _copy_to(source, self._device, stream or self._home, stream)
         transfer(self, broadcast_to(source, self._shape), stream)
+
+    def _copy(self, device: int) -> "DeviceArray":
+        return _copy_to(self, device, self._home, None)
 
     def _select(self, key: Any) -> "DeviceArray":
         offset, shape, strides = _layout.index(self._shape, self._strides, key)
@@ -208,7 +231,7 @@ class DeviceArray:
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(value, int | float | complex | tuple | list):
             value = np.array(value, self._dtype)
-        target, source = self._select(key), as_operand(value, "the value")
+        target, source = self._select(key), _assigned(value, "the value")
         while source.ndim > target.ndim and source.shape[0] == 1:
             source = source[0, ...]
         target._assign(source, None)
@@ -231,20 +254,7 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        if self._device == HOST:
-            raise AttributeError("a DeviceArray on the CPU has no __cuda_array_interface__")
-        _native.share(self._owner)
-        interface = {
-            "version": 3,
-            "shape": self._shape,
-            "strides": None if self.is_c_contiguous() else self._strides,
-            "typestr": self._dtype.str,
-            "data": (self._pointer if self.size else 0, self._readonly),
-            "stream": self._home.handle,
-        }
-        if self._dtype.names:
-            interface["descr"] = np.lib.format.dtype_to_descr(self._dtype)
-        return interface
+        return _export.cuda_array_interface(self)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (_exchange.DL_CPU, 0) if self._device == HOST else (_exchange.DL_CUDA, self._device)
@@ -257,34 +267,7 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        if self._dtype not in _exchange.DL_TYPES:
-            raise BufferError(f"DLPack has no type for dtype {self._dtype}")
-        moves = dl_device is not None and tuple(dl_device) != self.__dlpack_device__()
-        if moves and dl_device is not None and tuple(dl_device) != (_exchange.DL_CPU, 0):
-            raise BufferError(f"an array on {self.device} cannot be exported to {dl_device}")
-        device = HOST if moves else self._device
-        if device == HOST and stream not in (None, -1):
-            raise ValueError("stream must be None for an export to the CPU")
-        # PyTorch aborts on negative strides, so only the host's consumers are given them.
-        steps = [s for n, s in zip(self._shape, self._strides, strict=True) if n > 1]
-        unfit = any(s % self._dtype.itemsize or (s < 0 and device != HOST) for s in steps)
-        if (moves or unfit) and not copy:
-            if copy is False or unfit:
-                raise BufferError("this device or these strides need a copy: pass copy=True")
-            copy = True
-        array = _copy_to(self, device, self._home, None) if copy else self
-        versioned = max_version is not None and max_version[0] >= 1
-        if array._readonly and not versioned:
-            raise BufferError("a read-only array needs max_version of (1, 0) or more")
-        if device != HOST and stream != -1:
-            consumer = _streams.wrap_stream(0 if stream is None else int(stream))
-            _streams.order(device, array._home, consumer)
-        _native.share(array._owner)
-        strides = (s if n > 1 else abs(s) for n, s in zip(array.shape, array.strides, strict=True))
-        code, flags = _exchange.DL_TYPES[self._dtype][0], array._readonly | bool(copy) << 1
-        return _native.export_dlpack(
-            array._view(self._shape, tuple(strides)), code, versioned, flags
-        )
+        return _export.dlpack(self, stream, max_version, dl_device, copy)
 
 
 Operand: TypeAlias = NDArray[Any] | DeviceArray
@@ -332,10 +315,6 @@ def _blank() -> DeviceArray:
     return object.__new__(DeviceArray)
 
 
-def _is_real(array: Operand) -> bool:
-    return array.dtype.kind in _REAL_KINDS
-
-
 def device_of(array: Operand) -> int:
     return array._device if isinstance(array, DeviceArray) else HOST
 
@@ -350,7 +329,7 @@ def _matching(array: Operand, shape: Shape) -> Operand:
 
 
 def _copy_to(source: Operand, device: int, home: Stream | None, on: Stream | None) -> DeviceArray:
-    dtype = source.dtype.newbyteorder("=") if _is_real(source) else source.dtype
+    dtype = source.dtype.newbyteorder("=") if is_real(source.dtype) else source.dtype
     strides = _layout.compacted_strides(source.shape, source.strides, dtype.itemsize)
     copy = allocate(source.shape, dtype, device, home, strides)
     transfer(copy, source, on)
@@ -374,14 +353,24 @@ def adopt(view: View) -> DeviceArray:
     return _blank()._take(view, True)
 
 
-def as_operand(array: Any, name: str) -> Operand:
-    """Anyone's array as one that the core can read, without a copy."""
+def as_operand(array: Any, name: str, **accepted: Any) -> Operand:
+    """Anyone's array as one that the core can read. `_inputs.convert` explains the keywords."""
     if type(array) is np.ndarray or isinstance(array, DeviceArray):
         return array
+    if type(array) in (bool, int, float):
+        return np.asarray(array)
     library = _libraries.library_of(array)
-    if library is None:
-        return _libraries.host_array(array, name)
-    return adopt(_libraries.view_of(library, array, name))
+    if library is None or (library is _libraries.GENERIC and _frames.is_on_gpu(array)):
+        array = _inputs.convert(array, name, **accepted)
+        library = _libraries.library_of(array)
+        if library is None or isinstance(array, DeviceArray):
+            return cast(Operand, array)
+    return adopt(_libraries.naming(name, library.view, array))
+
+
+def _assigned(source: Any, name: str) -> Operand:
+    """As in NumPy, assigning a masked array copies its data."""
+    return np.asarray(source) if isinstance(source, np.ndarray) else as_operand(source, name)
 
 
 def broadcast_to(array: Operand, shape: Shape) -> Operand:
@@ -414,6 +403,5 @@ def transfer(to: Operand, source: Operand, stream: Stream | None) -> None:
         if isinstance(host, np.ndarray) and _native.locate(host.ctypes.data) != HOST:
             borrowed.append(host)
     homes = [array._home for array in on_gpu]
-    _queue.launch(
-        _native.copy, (to, source), device, running, homes, borrowed, detached=stream is not None
-    )
+    settings = device, running.handle, stream is not None, None, False, _config.options
+    _queue.launch(_native.copy, settings, (to, source), running, homes, borrowed)

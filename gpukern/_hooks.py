@@ -7,23 +7,35 @@ from typing import NamedTuple
 from gpukern import _config, _native
 from gpukern._config import ANY_DEVICE, device_name, isas, parse_device, resolve
 
-_ENGINES = (None, "direct", "bytes", "bits", "gram")  # gk_engine in csrc/core/call.h
+# gk_engine in csrc/core/call.h
+_ENGINES = (None, "direct", "bytes", "bits", "gram", "screen", "overflowing screen")
+# gk_loop in csrc/core/distance/plan/rates.h
+_LOOPS = ["double", "float", "byte-abs", "byte-square", "bits", "short-square", "table"]
+_LOOPS += ["gram-float", "gram-double"]
 
 
 class Trace:
-    """The names of the engines and devices that calls have used."""
+    """The names of the engines, tile loops and devices that have finished work.
 
-    def __init__(self, outer: Callable[[int, int], None] | None) -> None:
+    An engine that was forced but could not run, or whose guard gave up, is not among them.
+    """
+
+    def __init__(self, outer: Callable[..., None] | None) -> None:
         self.engines: set[str] = set()
+        self.loops: set[str] = set()
         self.devices: set[str] = set()
+        self.inspected = self.packed = 0  # Input values. The CPU's packing is not counted.
         self._outer = outer
 
-    def __call__(self, device: int, engines: int) -> None:
+    def __call__(self, device: int, engines: int, loops: int, inspected: int, packed: int) -> None:
+        self.loops |= {name for bit, name in enumerate(_LOOPS) if loops >> bit & 1}
+        self.inspected += inspected
+        self.packed += packed
         self.engines |= {name for bit, name in enumerate(_ENGINES) if name and engines >> bit & 1}
         if device != ANY_DEVICE:
             self.devices.add(device_name(device))
         if self._outer:
-            self._outer(device, engines)
+            self._outer(device, engines, loops, inspected, packed)
 
 
 @contextmanager
@@ -34,12 +46,12 @@ def force(
     if engine not in _ENGINES:
         raise ValueError(f"engine must be one of {_ENGINES}, not {engine!r}")
     if isa is not None and isa not in isas():
-        raise ValueError(f"isa must be one of {isas()} on this processor, not {isa!r}")
+        raise ValueError(f"isa must be one of {tuple(isas())} on this processor, not {isa!r}")
     before = _config.options
     trace = Trace(before.trace)
     _config.options = before._replace(
         engine=before.engine if engine is None else _ENGINES.index(engine),
-        isa=before.isa if isa is None else isas().index(isa),
+        isa=before.isa if isa is None else isas()[isa],
         staged=before.staged if staged is None else staged,
         trace=trace,
     )

@@ -65,7 +65,8 @@ def info() -> Info:
     limit = f"{settings.memory_limit:,} bytes" if settings.memory_limit else "automatic"
     facts = Info(gpukern=f"{__version__}, {cuda}")
     facts["Python"] = f"{platform.python_version()}, NumPy {np.__version__}"
-    facts["CPU"] = f"{platform.machine()}, {_config.isas()[-1]}, {settings.threads} threads"
+    isas = " ".join(list(_config.isas())[1:]) or "portable"
+    facts["CPU"] = f"{platform.machine()}, {isas}, {settings.threads} threads"
     if driver:
         facts["driver"] = f"supports CUDA {_version(driver)}"
     facts.update(gpu_facts())

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ Shape: TypeAlias = tuple[int, ...]
 
 MAX_DIMS = 32
 MAX_BYTES = 2**62
+_SHAPES_REMEMBERED = 64  # A loop of small calls asks about the same few again and again.
 
 
 def as_shape(shape: Any) -> Shape:
@@ -20,6 +22,7 @@ def as_shape(shape: Any) -> Shape:
         return (operator.index(shape),)
 
 
+@lru_cache(_SHAPES_REMEMBERED)
 def check_shape(shape: Shape, itemsize: int) -> int:
     """Returns the bytes that an array of this shape takes."""
     if len(shape) > MAX_DIMS or min(shape, default=0) < 0:
@@ -29,6 +32,7 @@ def check_shape(shape: Shape, itemsize: int) -> int:
     return math.prod(shape) * itemsize
 
 
+@lru_cache(_SHAPES_REMEMBERED)
 def dense_strides(shape: Shape, itemsize: int, order: str = "C") -> Shape:
     if order not in ("C", "F"):
         raise ValueError(f"order must be 'C' or 'F', not {order!r}")
@@ -50,8 +54,10 @@ def compacted_strides(shape: Shape, strides: Shape, itemsize: int) -> Shape:
 
 
 def is_dense(shape: Shape, strides: Shape, itemsize: int, order: str = "C") -> bool:
-    expected = zip(shape, strides, dense_strides(shape, itemsize, order), strict=True)
-    return 0 in shape or all(length == 1 or have == want for length, have, want in expected)
+    dense = dense_strides(shape, itemsize, order)
+    if strides == dense or 0 in shape:
+        return True
+    return all(n == 1 or have == want for n, have, want in zip(shape, strides, dense, strict=True))
 
 
 def extent(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
@@ -139,10 +145,5 @@ def no_room(shape: Shape, dtype: np.dtype[Any]) -> MemoryError:
 
 def host_like(array: Any) -> NDArray[Any]:
     """An uninitialised NumPy array with the same shape, dtype and order of axes."""
-    shape, strides = array.shape, array.strides
-    if is_dense(shape, strides, array.dtype.itemsize):
-        return np.empty(shape, array.dtype)
-    if is_dense(shape, strides, array.dtype.itemsize, "F"):
-        return np.empty(shape, array.dtype, order="F")
-    strides = compacted_strides(shape, strides, array.dtype.itemsize)
-    return np.ndarray(shape, array.dtype, strides=strides)
+    strides = compacted_strides(array.shape, array.strides, array.dtype.itemsize)
+    return np.ndarray(array.shape, array.dtype, strides=strides)

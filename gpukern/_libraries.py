@@ -4,14 +4,24 @@ A library is only ever taken from `sys.modules`, where it is if the caller has o
 """
 
 import sys
-from typing import Any
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cached_property
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from gpukern import _exchange
 from gpukern._exchange import View
 from gpukern._layout import Shape
+from gpukern._numbers import NotNumbersError
 from gpukern._streams import LEGACY, as_stream, wrap_stream
+
+_T = TypeVar("_T")
+_ON_HOST = (np.ndarray, np.generic, list, tuple, float, int)
+
+# A library's new array and its address, or None to have a DeviceArray converted instead.
+Allocation: TypeAlias = tuple[Any, int] | None
 
 
 class Library:
@@ -26,8 +36,8 @@ class Library:
                     raise
         return _exchange.from_cuda_array_interface(array)
 
-    def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any], device: int) -> Any:
-        """An array from the library's own allocator, or None to have a DeviceArray converted."""
+    def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any], device: int) -> Allocation:
+        """In C order, from the library's allocator, with the home stream of `like`."""
         return None
 
     def convert(self, result: Any) -> Any:
@@ -38,28 +48,52 @@ class Library:
 
 
 class _Torch(Library):
+    @cached_property
+    def _numpy_dtypes(self) -> dict[Any, np.dtype[Any]]:
+        return {theirs: ours for ours, theirs in self._torch_dtypes.items()}
+
+    @cached_property
+    def _torch_dtypes(self) -> dict[np.dtype[Any], Any]:
+        known = vars(sys.modules["torch"])
+        return {dtype: known[dtype.name] for dtype in _exchange.DL_TYPES if dtype.name in known}
+
+    @cached_property
+    def _stream_handle(self) -> Callable[[int], int]:
+        """The public way builds an object, which costs as much as a launch.
+
+        PyTorch's own compiler and Triton use the private one, but a release is free to drop it.
+        """
+        torch = sys.modules["torch"]
+
+        def public(device: int) -> int:
+            return int(torch.cuda.current_stream(device).cuda_stream)
+
+        return getattr(torch._C, "_cuda_getCurrentRawStream", public)
+
     def view(self, array: Any) -> View:
         torch = sys.modules["torch"]
         if array.requires_grad:
             raise ValueError("it requires gradients, which gpukern lacks; pass tensor.detach()")
-        if array.layout != torch.strided or array.is_nested:
+        if array.layout is not torch.strided or array.is_nested:
             raise TypeError("it is sparse or nested; pass a dense tensor")
-        if array.is_conj() or array.is_neg():
-            raise ValueError("it is lazily negated; pass tensor.resolve_conj().resolve_neg()")
-        dtype = _TORCH_DTYPES.get(str(array.dtype))
+        dtype = self._numpy_dtypes.get(array.dtype)
         if dtype is None:
             raise TypeError(f"NumPy has no dtype for {array.dtype}; pass tensor.float()")
-        strides = tuple(step * dtype.itemsize for step in array.stride())
-        device = array.device.index
-        stream = torch.cuda.current_stream(device)
-        home = wrap_stream(stream.cuda_stream, device, stream)
+        if array.is_neg() or (dtype.kind == "c" and array.is_conj()):
+            raise ValueError("it is lazily negated; pass tensor.resolve_conj().resolve_neg()")
+        strides = tuple(map(dtype.itemsize.__mul__, array.stride()))
+        device = array.get_device()
+        # PyTorch never destroys a stream, so the handle needs no owner to stay valid.
+        home = wrap_stream(self._stream_handle(device), device, owner=True)
         return View(array.data_ptr(), tuple(array.shape), strides, dtype, device, array, home)
 
-    def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any], device: int) -> Any:
-        torch = sys.modules["torch"]
-        if dtype not in _exchange.DL_TYPES:
+    def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any], device: int) -> Allocation:
+        theirs = self._torch_dtypes.get(dtype)
+        if theirs is None:
             raise TypeError(f"a PyTorch tensor cannot hold a result of dtype {dtype}")
-        return torch.empty(shape, dtype=getattr(torch, dtype.name), device=like.device)
+        # PyTorch parses a size faster by its keyword.
+        array = sys.modules["torch"].empty(size=shape, dtype=theirs, device=like.device)
+        return array, array.data_ptr()
 
     def transpose(self, array: Any) -> Any:
         return array.permute(*reversed(range(array.ndim)))
@@ -67,25 +101,27 @@ class _Torch(Library):
 
 class _CuPy(Library):
     def view(self, array: Any) -> View:
-        device = array.device.id
-        home = as_stream(sys.modules["cupy"].cuda.get_current_stream(device))
-        return View(array.data.ptr, array.shape, array.strides, array.dtype, device, array, home)
+        memory = array.data
+        device = memory.device_id
+        stream = sys.modules["cupy"].cuda.get_current_stream(device)
+        home = wrap_stream(stream.ptr, device, stream)
+        return View(memory.ptr, array.shape, array.strides, array.dtype, device, array, home)
 
-    def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any], device: int) -> Any:
+    def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any], device: int) -> Allocation:
         with like.device:
-            return sys.modules["cupy"].empty(shape, dtype)
+            array = sys.modules["cupy"].empty(shape, dtype)
+        return array, array.data.ptr
 
 
 class _Numba(Library):
     def view(self, array: Any) -> View:
         return _exchange.from_cuda_array_interface(array, array.dtype, as_stream(array.stream))
 
-    def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any], device: int) -> Any:
+    def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any], device: int) -> Allocation:
         cuda = sys.modules["numba.cuda"]
-        if cuda.get_current_device().id == device:
-            return cuda.device_array(shape, dtype, stream=like.stream)
-        with cuda.gpus[device]:
-            return cuda.device_array(shape, dtype, stream=like.stream)
+        with nullcontext() if cuda.get_current_device().id == device else cuda.gpus[device]:
+            array = cuda.device_array(shape, dtype, stream=like.stream)
+        return array, self.view(array).pointer
 
     def transpose(self, array: Any) -> Any:
         """numba's own `T` copies, and only in two dimensions."""
@@ -100,12 +136,13 @@ class _Jax(Library):
         # JAX never writes to an array, so it has nothing to wait for.
         return _exchange.from_dlpack(array)._replace(home=LEGACY, readonly=True)
 
-    def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any], device: int) -> Any:
+    def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any], device: int) -> Allocation:
         if dtype.kind not in "iu" and self._narrowed(dtype) != dtype:
             raise TypeError(
                 f"the result is {dtype}, which JAX would narrow; ask for a 32-bit dtype, or call "
                 "jax.config.update('jax_enable_x64', True)"
             )
+        return None
 
     def convert(self, result: Any) -> Any:
         narrowed = self._narrowed(result.dtype)
@@ -124,24 +161,28 @@ class _Jax(Library):
         return sys.modules["jax"].dtypes.canonicalize_dtype(dtype)
 
 
-_TORCH_DTYPES = {f"torch.{dtype.name}": dtype for dtype in _exchange.DL_TYPES}
 GENERIC: Library = Library()
 _TORCH, _CUPY, _NUMBA, _JAX = _Torch(), _CuPy(), _Numba(), _Jax()
 
 
-def _is(array: object, module: str, name: str) -> bool:
-    return isinstance(array, getattr(sys.modules.get(module), name, ()))
+def is_instance(array: object, module: str, *names: str) -> bool:
+    library = sys.modules.get(module)
+    if library is not None:
+        for name in names:  # A generator would take three times as long, on every call.
+            if isinstance(array, getattr(library, name, ())):
+                return True
+    return False
 
 
 def library_of(array: Any) -> Library | None:
     """Whose GPU array this is, or None for anything else."""
-    if isinstance(array, np.ndarray | np.generic | list | tuple | float | int):
+    if isinstance(array, _ON_HOST):
         return None
-    if _is(array, "torch", "Tensor"):
+    if is_instance(array, "torch", "Tensor"):
         return _TORCH if array.is_cuda else None
-    if _is(array, "cupy", "ndarray"):
+    if is_instance(array, "cupy", "ndarray"):
         return _CUPY
-    if _is(array, "jax", "Array"):
+    if is_instance(array, "jax", "Array"):
         return (
             _JAX if any(device.platform in ("gpu", "cuda") for device in array.devices()) else None
         )
@@ -152,41 +193,12 @@ def library_of(array: Any) -> Library | None:
     return GENERIC if hasattr(array, "__cuda_array_interface__") else None
 
 
-def view_of(library: Library, array: Any, name: str) -> View:
+def naming(name: str, function: Callable[..., _T], *args: Any) -> _T:
+    """Calls the function, and adds the argument's name to any complaint about it."""
     try:
-        return library.view(array)
+        return function(*args)
+    except NotNumbersError:
+        raise
     except (TypeError, ValueError, BufferError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} cannot be used: {error}") from error
-
-
-def computed(array: Any) -> Any:
-    """A Dask array's values with their mask, which `np.asarray` would drop; anything else as is."""
-    return array.compute() if _is(array, "dask.array", "Array") else array
-
-
-def host_array(array: Any, name: str) -> np.ndarray[Any, np.dtype[Any]]:
-    """Anything that NumPy converts or that offers host memory by DLPack, if possible in place."""
-    if _is(array, "torch", "Tensor") and array.requires_grad:
-        raise ValueError(f"{name} requires gradients, which gpukern lacks; pass tensor.detach()")
-    lazy, array = array, computed(array)
-    if array is not lazy and np.ma.is_masked(array):
-        raise TypeError(f"{name} has masked values: pass dask.array.ma.filled({name}, value)")
-    try:
-        if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
-            return np.from_dlpack(array)
-        return np.asarray(array)
-    except (TypeError, ValueError, BufferError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{name} cannot be made an array: {error}") from error
-
-
-def writable_host_array(array: Any, name: str) -> np.ndarray[Any, np.dtype[Any]]:
-    """A view of another library's array in host memory, such as a PyTorch CPU tensor."""
-    if _is(array, "jax", "Array"):
-        raise ValueError(f"{name} is read-only, as every JAX array is")
-    if not _is(array, "torch", "Tensor"):
-        raise TypeError(
-            f"{name} must be a NumPy array or a device array, not {type(array).__name__}"
-        )
-    return host_array(array, name)

@@ -13,7 +13,7 @@ _Settings: TypeAlias = tuple[int, int, bool, Callable[[int, int], object] | None
 # The capsule that owns a resource, and the resource's address or handle.
 _Owned: TypeAlias = tuple[object, int]
 
-BEST_ISA: Final[int]
+SUPPORTED_ISA: Final[int]
 CUDA_ARCHS: Final[str]
 
 class CudaError(RuntimeError): ...
@@ -26,7 +26,13 @@ def same_elements(a: Operand, b: Operand, /) -> bool: ...  # Whether they are on
 def memory_use(device: int, /) -> tuple[int, int]: ...  # Current and peak.
 def fail_allocation(nth: int, /) -> int: ...  # The previous count.
 def gpu_saving(
-    cost: tuple[float, float, float, float], threads: int, slowdown: float, /
+    X: Operand,
+    metric: str,
+    single: bool,
+    threads: int,
+    isa: int,
+    card: tuple[int, int, int, bool],
+    /,
 ) -> float: ...
 def is_worth_starting(forgone_seconds: float, /) -> bool: ...
 
@@ -90,6 +96,17 @@ def pairwise(
     layout: int,
     /,
 ) -> None: ...
+def radius_neighbours(
+    settings: _Settings,
+    metric: Metric,
+    a: Matrix,
+    b: Matrix | None,
+    radius: float,
+    like: Operand,
+    indptr: Operand,
+    extend: Callable[[int], tuple[Operand, Operand]],
+    /,
+) -> None: ...
 def neighbours(
     settings: _Settings,
     metric: Metric,
@@ -103,3 +120,6 @@ def spread(
     settings: _Settings, metric: Metric, a: Matrix, b: None, out: Operand, counts: None, /
 ) -> None: ...
 def squareform(settings: _Settings, to: Operand, source: Operand, checks: bool, /) -> None: ...
+
+# genotypes.c
+def count_alleles(calls: Operand, counts: Operand, /) -> int: ...

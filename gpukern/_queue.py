@@ -7,10 +7,10 @@ stream, which first waits for its operands' homes; afterwards they wait for it.
 import os
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import takewhile
 
-from gpukern import _config, _native
+from gpukern import _native
 from gpukern._streams import UNREACHABLE, Event, Stream, order
 
 _POLL_SECONDS, _IDLE_POLLS = 0.005, 100
@@ -20,17 +20,22 @@ class _Keeper:
     """Holds references to memory that queued work uses, until that work has ended."""
 
     def __init__(self) -> None:
-        self._held: dict[Event, object] = {}
+        # Oldest first. A key is used once, unlike an event.
+        self._held: dict[object, tuple[Event, object]] = {}
+        self._spare: defaultdict[int, list[Event]] = defaultdict(list)  # By device.
         self._inherited: list[object] = []
         self._lock = threading.RLock()
         self._watching = False
 
     def hold(self, device: int, stream: Stream, references: object) -> None:
         self.reap()
-        event = Event(device, timing=False)
-        event.record(stream)
+        try:
+            event = self._spare[device].pop()
+        except IndexError:
+            event = Event(device, timing=False)
+        _native.record_event(device, event.handle, stream.handle)
         with self._lock:
-            self._held[event] = references
+            self._held[object()] = event, references
             unwatched, self._watching = not self._watching, True
         if unwatched:
             try:
@@ -40,11 +45,17 @@ class _Keeper:
 
     def reap(self, thoroughly: bool = False) -> None:
         """Lets go of what has ended: up to the first that has not, unless `thoroughly`."""
+        if not self._held:
+            return
         with self._lock:
-            # `ended` outlives the lock, since dropping a reference can run any code.
-            events = list((filter if thoroughly else takewhile)(_has_ended, list(self._held)))
-            ended = [self._held.pop(event, None) for event in events]
-        ended.clear()
+            # The copy outlives the lock, since dropping a reference can run any code.
+            held = self._held.copy()
+            for key, (event, _) in held.items():
+                if _has_ended(event):
+                    if self._held.pop(key, None):
+                        self._spare[event._device].append(event)
+                elif not thoroughly:
+                    break
 
     def _watch(self) -> None:
         idle = 0
@@ -59,7 +70,8 @@ class _Keeper:
 
     def forget(self) -> None:
         """In a forked child, where no event can be queried and no device memory freed."""
-        self._inherited.append(self._held)
+        self._inherited.append((self._held, self._spare))
+        self._spare = defaultdict(list)
         self._held, self._lock, self._watching = {}, threading.RLock(), False
 
 
@@ -76,29 +88,30 @@ os.register_at_fork(after_in_child=keeper.forget)
 
 def launch(
     function: Callable[..., object],
+    settings: "_native._Settings",
     args: tuple[object, ...],
-    device: int,
     stream: Stream,
     homes: Iterable[Stream],
     borrowed: Sequence[object],
-    *,
-    detached: bool = False,
-    progress: object = None,
-    report_end: bool = False,
+    waits: bool = False,
 ) -> None:
     """Runs a native function on a GPU's stream, ordered both ways with `homes`.
 
     `borrowed` is memory that is not ours to free in stream order; it is kept until the work ends.
+    If the function `waits` for its work, and succeeds, nothing is left to keep or to order.
     """
+    device, pending = settings[0], True
     others = [home for home in homes if home.handle != stream.handle or home is UNREACHABLE]
     for home in others:
         order(device, home, stream)
     try:
-        function((device, stream.handle, detached, progress, report_end, _config.options), *args)
+        function(settings, *args)
+        pending = not waits
     finally:
-        if UNREACHABLE in others:
-            _native.await_stream(device, stream.handle)
-        elif borrowed:
-            keeper.hold(device, stream, borrowed)
-        for home in others:
-            order(device, stream, home)
+        if pending:
+            if UNREACHABLE in others:
+                _native.await_stream(device, stream.handle)
+            elif borrowed:
+                keeper.hold(device, stream, borrowed)
+            for home in others:
+                order(device, stream, home)

@@ -1,22 +1,23 @@
-"""squareform."""
+"""Converting between condensed distances and the square matrix."""
 
 import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpukern import _native
+from gpukern import _inputs, _native
 from gpukern._call import Call
 from gpukern._device_array import Operand
-from gpukern._distance.matrix import check_dense
 from gpukern._distance.result import allocate
+from gpukern._numbers import is_real
+
+_BAND_ITEMS = 2**22
 
 
 def squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
     """Turns a condensed distance vector into a square matrix, or the other way, as SciPy does.
 
-    The dtype is kept, and a GPU array stays on its GPU.
+    The dtype and any mask are kept, and a GPU array stays on its GPU.
 
     Parameters
     ----------
@@ -24,8 +25,8 @@ def squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
     force : {"no", "tomatrix", "tovector"}
         Refuse input that would convert the other way.
     checks : bool
-        Require a matrix to be symmetric with a zero diagonal. Otherwise only its upper triangle
-        is read.
+        Require a matrix to be symmetric, with a zero diagonal; NaN may face NaN. Otherwise only
+        its upper triangle is read.
 
     Examples
     --------
@@ -37,21 +38,30 @@ def squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
     """
     if not isinstance(force, str):
         raise TypeError(f"force must be 'no', 'tomatrix' or 'tovector', not {force!r}")
-    check_dense(X, "X")
     call = Call((X,), None, None, progress=False)
-    source = call.read(X, "X")
+    source = call.read(X, "X", masks=True)
+    if isinstance(source, np.ma.MaskedArray):
+        data = squareform(source.data, force, checks)
+        mask = squareform(np.ma.getmaskarray(source), force, checks=False)
+        return np.ma.array(data, mask=mask) if mask.any() else data
+    _inputs.check_is_array(source, X, "X")
     if source.ndim == 0:
         source = source.reshape(1)
     shape = _converted_shape(source.shape, force.lower())
     dtype = source.dtype
     if checks and source.ndim == 2 and not _is_checked_natively(source):
-        _check_matrix(np.asarray(source))
+        _check_matrix(source)
         checks = False
     if dtype.hasobject:  # References cannot be moved as bytes, but their positions can.
         positions = np.arange(1, source.size + 1).reshape(source.shape)
         return np.append(np.zeros(1, dtype), source)[squareform(positions, checks=False)]
     result = allocate(call, shape, dtype, "a narrower dtype needs less")
-    call.run(_native.squareform, result, source, checks)
+    try:
+        call.run(_native.squareform, result, source, checks)
+    except ValueError:
+        if checks and source.ndim == 2:
+            _check_matrix(source)  # The kernels tell only that some cell is wrong.
+        raise
     return call.deliver(result)
 
 
@@ -75,9 +85,24 @@ def _converted_shape(shape: tuple[int, ...], force: str) -> tuple[int, ...]:
 
 def _is_checked_natively(array: Operand) -> bool:
     dtype, aligned = array.dtype, not isinstance(array, np.ndarray) or array.flags.aligned
-    return dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative and aligned
+    return is_real(dtype) and dtype.itemsize <= 8 and dtype.isnative and aligned
 
 
-def _check_matrix(matrix: NDArray[Any]) -> None:
-    if not (matrix == matrix.T).all() or not (matrix.diagonal() == 0).all():
-        raise ValueError("Distance matrix 'X' must be symmetric, with a zero diagonal.")
+def _check_matrix(matrix: Operand) -> None:
+    """Names the first cell that is wrong, bringing a band of rows to the host at a time."""
+    rows = _BAND_ITEMS // max(len(matrix), 1) + 1
+    for top in range(0, len(matrix), rows):
+        band, image = (np.asarray(x[top : top + rows, top:]) for x in (matrix, matrix.T))
+        wrong = (band != image) & ((band == band) | (image == image))
+        np.fill_diagonal(wrong, band.diagonal() != 0)
+        if not wrong.any():
+            continue
+        row, column = np.unravel_index(wrong.argmax(), wrong.shape)
+        i, j, a, b = top + row, top + column, band.item(row, column), image.item(row, column)
+        found = f"X[{i}, {j}] is {a!r}" + (f" and X[{j}, {i}] is {b!r}" if i != j else "")
+        if i != j and isinstance(a, int | float | complex) and isinstance(b, int | float | complex):
+            found += f", a gap of {abs(a - b):.3g}"
+        raise ValueError(
+            f"Distance matrix 'X' must be symmetric, with a zero diagonal, but {found}. "
+            "Pass checks=False to take the upper triangle as it is"
+        ) from None

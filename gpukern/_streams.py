@@ -77,6 +77,8 @@ def as_stream(stream: Any) -> Stream:
         return wrap_stream(int(stream.__cuda_stream__()[1]), owner=stream)
     if hasattr(stream, "__index__") and not isinstance(stream, bool):
         return wrap_stream(operator.index(stream))
+    if hasattr(stream, "handle") and hasattr(stream, "__int__"):  # numba without numba-cuda.
+        return wrap_stream(int(stream), owner=stream)
     raise TypeError(
         "stream must be a gpukern, numba, CuPy or PyTorch stream, or an integer handle, "
         f"not {type(stream).__name__}"

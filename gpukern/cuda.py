@@ -44,6 +44,7 @@ __all__ = [
     "gpus",
     "is_available",
     "jit",
+    "list_devices",
     "pinned_array",
     "pinned_array_like",
     "reduce",
@@ -73,7 +74,7 @@ def _dense_layout(shape: Any, dtype: DTypeLike, strides: Any, order: str) -> tup
 
 
 def _layout_like(ary: Any) -> tuple[Shape, np.dtype[Any], Shape]:
-    like = _device_array.as_operand(ary, "ary")
+    like = _device_array.as_operand(ary, "ary", masks=True)
     strides = _layout.compacted_strides(like.shape, like.strides, like.dtype.itemsize)
     return like.shape, like.dtype, strides
 
@@ -86,7 +87,7 @@ def to_device(
         if copy:
             to.copy_to_device(obj, stream=stream)
         return to
-    if copy or isinstance(_device_array.as_operand(obj, "obj"), DeviceArray):
+    if copy or isinstance(_device_array.as_operand(obj, "obj", masks=True), DeviceArray):
         return _device_array.to_device(obj, stream=stream)
     return device_array_like(obj, stream)
 
@@ -139,7 +140,7 @@ def as_cuda_array(obj: Any, sync: bool = True) -> DeviceArray:
     library = _libraries.library_of(obj)
     if library is None and (isinstance(obj, np.ndarray) or not hasattr(obj, "__dlpack__")):
         raise TypeError(f"obj must be a device array, not {type(obj).__name__}; use to_device")
-    return _device_array.adopt(_libraries.view_of(library or _libraries.GENERIC, obj, "obj"))
+    return _device_array.adopt(_libraries.naming("obj", (library or _libraries.GENERIC).view, obj))
 
 
 def stream() -> Stream:
@@ -185,15 +186,21 @@ class _MemoryInfo(NamedTuple):
 class _Device:
     """A GPU, or the CPU in place of one. In a `with` block it is the thread's device."""
 
+    # The same on every GPU that gpukern supports, and so also what the CPU stands in with.
+    MAX_THREADS_PER_BLOCK = 1024
+    WARP_SIZE = 32
+
     _outer = threading.local()
 
     def __init__(self, number: int) -> None:
         self._number, self.id = number, max(number, 0)
         self.name: str = "CPU"
         self.compute_capability: tuple[int, int] = (0, 0)
+        self.MULTIPROCESSOR_COUNT = _config.options.threads
         if number != HOST:
             described = _native.describe_gpu(number)
             self.name, self.compute_capability, self.MULTIPROCESSOR_COUNT, self._bytes = described
+        self.COMPUTE_CAPABILITY = self.compute_capability
 
     def __enter__(self) -> Self:
         vars(self._outer).setdefault("ids", []).append(get_current_device().id)
@@ -255,6 +262,11 @@ class _Devices(Sequence[_Device]):
 
 
 gpus = _Devices()
+
+
+def list_devices() -> _Devices:
+    """The same as `gpus`."""
+    return gpus
 
 
 def select_device(device_id: int) -> _Device:

@@ -1,7 +1,7 @@
 """Kernels under the names, and with the launch syntax, that numba scripts know them by.
 
-A launch's geometry is checked and then ignored, and its stream is honoured. Arguments may be host
-arrays or anyone's device arrays, in any layout.
+A launch's geometry is checked and, except by `exp`, ignored. Its stream is honoured. Arguments may
+be host arrays or anyone's device arrays, in any layout.
 
 Examples
 --------
@@ -18,18 +18,21 @@ import inspect
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn, TextIO
+from typing import Any, NamedTuple, NoReturn, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 import gpukern
 from gpukern import _native
-from gpukern._call import Call, integer
+from gpukern._call import Call
 from gpukern._device_array import Operand, as_operand, broadcast_to
+from gpukern._numbers import NotNumbersError, is_real
+from gpukern._scalars import count, integer
 from gpukern._series.arguments import read_real
 from gpukern._series.sums import total_dtype
 
+# `exp` is left out, so that `import *` does not hide NumPy's.
 __all__ = [
     "pdist_cityblock_colm_nb",
     "pdist_cityblock_cuda",
@@ -45,13 +48,6 @@ __all__ = [
 _MOST_THREADS = 1024
 
 
-def _count(value: Any, name: str) -> int:
-    number = integer(value, name)
-    if number < 0:
-        raise ValueError(f"{name} must not be negative, but is {number}")
-    return number
-
-
 def _volume(dimensions: Any, name: str) -> int:
     listed = dimensions if isinstance(dimensions, tuple | list) else [dimensions]
     lengths = [integer(length, name) for length in listed]
@@ -60,8 +56,18 @@ def _volume(dimensions: Any, name: str) -> int:
     return math.prod(lengths)
 
 
+def _describe(function: Callable[..., Any], skipped: int, file: TextIO | None = None) -> None:
+    names = list(inspect.signature(function).parameters)[skipped:]
+    print(f"{function.__name__}({', '.join(names)})\n{inspect.getdoc(function)}", file=file)
+
+
+class _Launch(NamedTuple):
+    stream: Any
+    threads: int  # In all blocks together.
+
+
 class _Kernel:
-    """Launches `body(stream, *arguments)` as numba launches a kernel."""
+    """Launches `body(launch, *arguments)` as numba launches a kernel."""
 
     def __init__(self, body: Callable[..., None]) -> None:
         self._body = body
@@ -71,44 +77,57 @@ class _Kernel:
         if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
             raise ValueError(f"launch as {self.__name__}[blocks, threads], with an optional stream")
         blocks, threads, stream, shared_bytes = (*configuration, 0, 0)[:4]
-        _volume(blocks, "blocks")
-        if _volume(threads, "threads") > _MOST_THREADS:
+        grid, block = _volume(blocks, "blocks"), _volume(threads, "threads")
+        if block > _MOST_THREADS:
             raise ValueError(f"a block has at most {_MOST_THREADS} threads, not {threads!r}")
-        _count(shared_bytes, "sharedmem")
-        return partial(self._body, stream)
+        count(shared_bytes, "sharedmem")
+        return partial(self._body, _Launch(stream, grid * block))
 
     def forall(
         self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
     ) -> Callable[..., None]:
         """The kernel, ready to call. With no tasks it does nothing."""
-        launch = self[1, tpb or 1, stream, sharedmem]
-        return launch if _count(ntasks, "ntasks") else lambda *arguments: None
+        tasks, block = count(ntasks, "ntasks"), tpb or _MOST_THREADS
+        launch = self[-(-tasks // _volume(block, "tpb")) or 1, block, stream, sharedmem]
+        return launch if tasks else lambda *arguments: None
 
     def __call__(self, *arguments: Any) -> NoReturn:
         raise ValueError(f"a kernel needs a launch configuration: {self.__name__}[blocks, threads]")
 
     def inspect_types(self, file: TextIO | None = None) -> None:
         """Print the kernel's arguments and their types."""
-        names = list(inspect.signature(self._body).parameters)[1:]
-        print(f"{self.__name__}({', '.join(names)})\n{inspect.getdoc(self._body)}", file=file)
+        _describe(self._body, 1, file)
 
     def __repr__(self) -> str:
         return f"<gpukern kernel {self.__name__}>"
 
 
-def _unmasked(array: Any, name: str) -> Operand:
-    if hasattr(array, "filled") and np.ma.is_masked(array):
-        raise TypeError(f"{name} has masked values: pass {name}.filled(value)")
-    return as_operand(array, name)
+def _begin(stream: Any, written: str, **arrays: Any) -> tuple[Call, list[Operand]]:
+    """A call on real arrays, whose scratch arrays are ours and lie on the device of any of them.
 
-
-def _begin(stream: Any, written: str | None, **arrays: Any) -> tuple[Call, list[Operand]]:
-    """A call on real arrays, whose scratch arrays are ours and lie on the device of any of them."""
-    views = {name: _unmasked(array, name) for name, array in arrays.items()}
+    `written` names the arrays that the kernel writes to.
+    """
+    views = {name: as_operand(array, name, real=True) for name, array in arrays.items()}
     call = Call(tuple(views.values()), None, stream)
-    if written is not None:
-        call.write(arrays[written], written)
-    return call, [read_real(call, view, name) for name, view in views.items()]
+    targets = {name: call.write(arrays[name], name) for name in written.split()}
+    for name, target in targets.items():
+        if not is_real(target.dtype):
+            raise NotNumbersError(f"{name} must hold NumPy's real numbers, not {target.dtype}")
+    operands = {name: read_real(call, view, name) for name, view in views.items()}
+    return call, list((operands | targets).values())
+
+
+@_Kernel
+def exp(launch: _Launch, a: Any, b: Any) -> None:
+    """Show how a grid-stride loop of t threads shares out work: ``a[i] = i % t``, ``b[i] = t``.
+
+    a, b : real arrays of one dimension
+    """
+    call, (a, b) = _begin(launch.stream, "a b", a=a, b=b)
+    if a.ndim != 1 or b.ndim != 1:
+        raise ValueError(f"a and b must be 1-D, not of shapes {a.shape} and {b.shape}")
+    call.run(_native.copy, a, np.arange(len(a)) % launch.threads)
+    call.run(_native.copy, b, np.broadcast_to(launch.threads, b.shape))
 
 
 def _fill_upper_triangle(stream: Any, metric: str, x: Any, out: Any) -> None:
@@ -128,40 +147,54 @@ def _fill_upper_triangle(stream: Any, metric: str, x: Any, out: Any) -> None:
 
 
 @_Kernel
-def pdist_cityblock_cuda(stream: Any, x: Any, out: Any) -> None:
+def pdist_cityblock_cuda(launch: _Launch, x: Any, out: Any) -> None:
     """Put the cityblock distance between columns j < k of `x` in ``out[j, k]``, and leave the rest.
 
     x : real array of shape (m, n)
     out : real array of at least n x n
     """
-    _fill_upper_triangle(stream, "cityblock", x, out)
+    _fill_upper_triangle(launch.stream, "cityblock", x, out)
 
 
 @_Kernel
-def pdist_sqeuclid_cuda(stream: Any, x: Any, out: Any) -> None:
+def pdist_sqeuclid_cuda(launch: _Launch, x: Any, out: Any) -> None:
     """Put the squared distance between columns j < k of `x` in ``out[j, k]``, and leave the rest.
 
     x : real array of shape (m, n)
     out : real array of at least n x n
     """
-    _fill_upper_triangle(stream, "sqeuclidean", x, out)
+    _fill_upper_triangle(launch.stream, "sqeuclidean", x, out)
 
 
 def _upper_triangle(metric: str, x: Any) -> NDArray[np.float32]:
-    host = np.asarray(_unmasked(x, "x"))
+    host = np.asarray(as_operand(x, "x", real=True))
     square = gpukern.pdist(host, metric, columns=True, square=True, dtype=np.float32, device="cpu")
     n = host.shape[1]
     upper: NDArray[np.float32] = np.triu(square[:n, :n])
     return upper
 
 
+def _inspectable(function: Callable[[Any], NDArray[np.float32]]) -> Any:
+    """Adds the `inspect_types` of numba's compiled functions."""
+    vars(function)["inspect_types"] = partial(_describe, function, 0)
+    return function
+
+
+@_inspectable
 def pdist_cityblock_rowm_nb(x: Any) -> NDArray[np.float32]:
-    """On the CPU, the cityblock distances between the columns of `x`, above a matrix's diagonal."""
+    """On the CPU, the cityblock distances between the columns of `x`, above a matrix's diagonal.
+
+    x : real array of shape (m, n)
+    """
     return _upper_triangle("cityblock", x)
 
 
+@_inspectable
 def pdist_sqeuclid_rowm_nb(x: Any) -> NDArray[np.float32]:
-    """On the CPU, the squared distances between the columns of `x`, above a matrix's diagonal."""
+    """On the CPU, the squared distances between the columns of `x`, above a matrix's diagonal.
+
+    x : real array of shape (m, n)
+    """
     return _upper_triangle("sqeuclidean", x)
 
 
@@ -179,14 +212,14 @@ def _padded(call: Call, signal: Operand, length: int) -> Operand:
 
 
 @_Kernel
-def window_sigdiffsqr(stream: Any, a: Any, b: Any, result: Any, window_size: int) -> None:
+def window_sigdiffsqr(launch: _Launch, a: Any, b: Any, result: Any, window_size: int) -> None:
     """Fill ``result[i]`` with the sum of ``(a - b)**2`` over ``[i, i + window_size)``.
 
     a, b : real arrays of shape (n,)
     result : real array of any length; windows that pass the end of the signals are cut short
     window_size : positive integer
     """
-    call, (a, b, result) = _begin(stream, "result", a=a, b=b, result=result)
+    call, (a, b, result) = _begin(launch.stream, "result", a=a, b=b, result=result)
     if a.ndim != 1 or a.shape != b.shape or result.ndim != 1:
         shapes = f"{a.shape}, {b.shape} and {result.shape}"
         raise ValueError(f"a, b and result must be 1-D, and a and b of one length, not {shapes}")
@@ -205,12 +238,12 @@ def window_sigdiffsqr(stream: Any, a: Any, b: Any, result: Any, window_size: int
 
 
 @_Kernel
-def sumsqr(stream: Any, a: Any) -> None:
+def sumsqr(launch: _Launch, a: Any) -> None:
     """Square `a` in place.
 
     a : real array of any shape
     """
-    call, (a,) = _begin(stream, "a", a=a)
+    call, (a,) = _begin(launch.stream, "a", a=a)
     call.run(_native.sum, a, 0, True, a)  # A sum of squares over no axes.
 
 
@@ -222,11 +255,11 @@ def sumreduce(
     Returns a NumPy scalar, or None after writing ``res[0]``. With no elements, returns `init`.
     """
     written = {} if res is None else {"res": res}
-    call, (a, *results) = _begin(stream, next(iter(written), None), a=a, **written)
+    call, (a, *results) = _begin(stream, " ".join(written), a=a, **written)
     if a.ndim != 1 or any(result.ndim != 1 or result.size == 0 for result in results):
         raise TypeError("a must be 1-D, and res 1-D and not empty")
     if size is not None:
-        a = a[: _count(size, "size")]
+        a = a[: count(size, "size")]
     dtype = total_dtype(a.dtype)
     start = np.array([init], dtype)
     if a.size == 0:

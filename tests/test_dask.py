@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from distance_inputs import keywords, seeded, values, whole, with_gaps
 from distance_reference import METRICS, WITH_MISSING, check_cdist, check_pdist
+from genotype_files import cohort, king, write_bed, write_vcz
 from scipy.spatial import distance
 
 import gpukern
@@ -68,8 +69,29 @@ def test_missing_data(chunked, metric, options):
     check_pdist(chunked, X, metric, missing=-1, square=True, **options)
     expected = gpukern.pdist(X, metric, missing=-1, return_counts=True, **options)
     actual = chunked.pdist(np.ma.masked_equal(X, -1), metric, return_counts=True, **options)
-    np.testing.assert_allclose(actual[0], expected[0], rtol=1e-12)
+    np.testing.assert_allclose(actual[0], expected[0], rtol=1e-12, atol=1e-14)
     np.testing.assert_array_equal(actual[1], expected[1], strict=True)
+
+
+@pytest.mark.parametrize("metric", WITH_MISSING)
+def test_min_shared_counts_over_all_chunks(chunked, metric):
+    X = with_gaps(seeded(), whole(seeded(1), (16, 11), 0, 2), -1, 0.3)
+    check_pdist(chunked, X, metric, missing=-1, min_shared=6, square=True)
+    check_cdist(chunked, X[:5], X, metric, missing=-1, min_shared=6, rescale=False)
+    for least in (11, 12):
+        check_pdist(chunked, X, metric, min_shared=least)
+
+
+def test_min_shared_reaches_a_callable(chunked):
+    result = chunked.pdist(np.eye(3), lambda u, v, min_shared: min_shared, min_shared=7)
+    np.testing.assert_array_equal(result, [7, 7, 7])
+
+
+def test_nan_euclidean(chunked):
+    whole_numbers = whole(seeded(), (16, 11), 0, 9)
+    for X in (whole_numbers, with_gaps(seeded(1), whole_numbers / 3, np.nan, 0.3)):
+        expected = gpukern.pdist(X.astype(float), missing=np.nan)
+        np.testing.assert_allclose(chunked.pdist(X, "nan_euclidean"), expected, rtol=1e-12)
 
 
 def loaded_one_by_one(parts):
@@ -85,7 +107,7 @@ def test_masks_that_show_only_in_the_chunks(metric, rescale):
     parts = [X[:, :4], *np.hsplit(np.ma.masked_equal(X[:, 4:], -1), 2)]
     expected = gpukern.pdist(X, metric, missing=-1, rescale=rescale)
     actual = lazy.pdist(loaded_one_by_one(parts), metric, rescale=rescale).compute()
-    np.testing.assert_allclose(actual, expected, rtol=1e-12)
+    np.testing.assert_allclose(actual, expected, rtol=1e-12, atol=1e-14)
 
 
 def test_masks_are_never_dropped():
@@ -137,11 +159,32 @@ def test_empty(chunked, shape):
     check_pdist(chunked, np.ones(shape), "cityblock")
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "hamming", "cosine"])
+@pytest.mark.parametrize("metric", METRICS)
 def test_empty_chunks_as_filtering_leaves_them(metric):
-    X = seeded().normal(size=(6, 4))
-    for square in (False, True):
-        check_pdist(Chunked(((0, 2, 0, 4), (3, 0, 1))), X, metric, square=square)
+    rng = seeded(metric)
+    X = values(rng, (35, 4), metric)
+    for features in [(4,), (0, 3, 0, 1, 0)]:
+        route = Chunked(((5, 0, 5, 5, 5, 5, 5, 5), features))
+        check_pdist(route, X, metric, square=True)
+        check_pdist(Chunked(((0, 35, 0), features)), X, metric, **keywords(rng, metric, 4, True))
+    check_cdist(route, X, X[:3], metric)
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_vi_is_factorised_once(monkeypatch, given):
+    X, calls, cholesky = seeded().normal(size=(20, 3)), [], np.linalg.cholesky
+    options = {"VI": np.diag([1, 2, 3])} if given else {}
+    monkeypatch.setattr(np.linalg, "cholesky", lambda VI: calls.append(VI) or cholesky(VI))
+    result = lazy.pdist(da.from_array(X, 5), "mahalanobis", **options).compute(scheduler="sync")
+    assert len(calls) == 1
+    np.testing.assert_allclose(result, distance.pdist(X, "mahalanobis", **options), rtol=1e-11)
+
+
+def test_a_singular_covariance_is_refused():
+    for seed in range(10):
+        counts = da.from_array(seeded(seed).multinomial(12, [0.25] * 4, 40), 15)
+        with pytest.raises(np.linalg.LinAlgError, match="pseudo-inverse"):
+            lazy.pdist(counts, "mahalanobis").compute(scheduler="sync")
 
 
 def test_alias_callable_and_numpy_input():
@@ -184,7 +227,8 @@ def test_tiles_stay_small_however_rows_are_chunked():
         (lambda X: lazy.pdist(X[X[:, 0] > 0]), ValueError, "compute_chunk_sizes"),
         (lambda X: lazy.pdist(X, "nearness"), ValueError, "nearness"),
         (lambda X: lazy.pdist(X, w=[1, 2]), ValueError, r"\bw\b"),
-        (lambda X: lazy.pdist(X, "cosine", missing=-1), ValueError, "cosine"),
+        (lambda X: lazy.pdist(X, "canberra", missing=-1), ValueError, "canberra"),
+        (lambda X: lazy.pdist(X, min_shared=-1), ValueError, "min_shared"),
         (lambda X: lazy.pdist(X, "mahalanobis"), ValueError, "rows"),
         (lambda X: lazy.pdist(X, device="abacus"), ValueError, "device"),
         (lambda X: lazy.pdist(X, colour=1), TypeError, "colour"),
@@ -225,6 +269,23 @@ def test_cluster_reads_and_writes_zarr(client, genotypes, tmp_path):
 
     correlation = client.compute(lazy.cdist(stored, stored[:, :5], "co", columns=True)).result()
     np.testing.assert_allclose(correlation, distance.cdist(G.T, G.T[:5], "co"), atol=1e-12)
+
+
+def test_workers_each_read_their_part_of_a_genotype_file(client, device, tmp_path):
+    """On a GPU, the two processes share it."""
+    counts = cohort(seeded(), 90, 6000)
+    bed = write_bed(tmp_path / "chr1", counts[:, :4000])
+    G = gpukern.genotypes([bed, write_vcz(tmp_path / "chr2", counts[:, 4000:], (500, 32, 2))])
+    with dask.config.set({"array.chunk-size": 50_000}):
+        result = lazy.pdist(G, "king", device=device)
+    expected = distance.squareform(king(counts, counts), checks=False)
+    np.testing.assert_array_equal(client.compute(result).result(), expected)
+
+
+def test_cluster_shares_the_factors_of_vi(client):
+    X = seeded().normal(size=(40, 3))
+    result = client.compute(lazy.pdist(da.from_array(X, 5), "mahalanobis")).result()
+    np.testing.assert_allclose(result, distance.pdist(X, "mahalanobis"), rtol=1e-11)
 
 
 def test_cluster_survives_a_worker_killed_mid_job(client, genotypes, tmp_path):

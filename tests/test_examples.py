@@ -1,8 +1,9 @@
-"""Runs the examples in the README, the docs and the docstrings.
+"""Runs the examples in the README, the docs and the docstrings, and follows the links.
 
-A page's `python` blocks run in order in one namespace, in an empty folder; those written as `>>>`
-sessions have their output checked too. A block after the line `<!-- not run: reason -->` is left
-out, and a page that imports a library which is not installed is skipped from there on.
+A page's `python` blocks run in order in one namespace, in a folder that holds only a fileset named
+cohort.bed; those written as `>>>` sessions have their output checked too. A block after the line
+`<!-- not run: reason -->` is left out, and a page that imports a library which is not installed is
+skipped from there on.
 """
 
 import doctest
@@ -11,18 +12,19 @@ import pkgutil
 import re
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from genotype_files import cohort, write_bed
 
 import gpukern
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^(<!-- not run: .*?-->\s*)?```(?:python|pycon)\n(.*?)^```", re.S | re.M)
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if BLOCK.search(page.read_text())
-]
+FOLDERS = [".", "docs", "benchmarks", "notebooks"]
+PAGES = [page for folder in FOLDERS for page in sorted((ROOT / folder).glob("*.md"))]
+EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text())]
 MODULES = [module.name for module in pkgutil.iter_modules(gpukern.__path__, "gpukern.")]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
@@ -54,8 +56,9 @@ def run_session(session):
         pytest.fail(f"{session.name}: {example.source}gave\n{failure.got}not\n{example.want}")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page):
+def run_page(page):
+    """Returns the names that its examples define."""
+    write_bed("cohort", cohort(np.random.default_rng(0), 20, 500))
     text, namespace = page.read_text(), {"__name__": "example"}
     for block in BLOCK.finditer(text):
         excused, code = block.groups()
@@ -71,6 +74,42 @@ def test_page(page):
                 namespace.update(session.globs)
             else:
                 exec(compile("\n" * line + code, page, "exec"), namespace)
+    return namespace
+
+
+@pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.name)
+def test_page(page):
+    run_page(page)
+
+
+def test_the_recipes_equal_their_plain_formulas():
+    def z_normalised(x):
+        return (x - x.mean(axis=-1, keepdims=True)) / x.std(axis=-1, keepdims=True)
+
+    page = SimpleNamespace(**run_page(ROOT / "docs/recipes.md"))
+    gaps = page.windows - page.template
+    np.testing.assert_allclose(page.profile, np.linalg.norm(gaps, axis=1), rtol=1e-12)
+    gaps = z_normalised(page.windows) - z_normalised(page.template)
+    np.testing.assert_allclose(page.shape_profile, np.linalg.norm(gaps, axis=1), rtol=1e-10)
+
+    bits = page.bits.astype(float)
+    both, counts = bits @ bits.T, bits.sum(axis=1)
+    tanimoto = both / (counts[:, None] + counts - both)
+    np.testing.assert_allclose(page.similarity, tanimoto[:10], atol=1e-15)
+    np.testing.assert_allclose(1 - page.square, tanimoto, atol=1e-15)
+    np.fill_diagonal(tanimoto, 0)
+    np.testing.assert_array_equal(page.nearest, np.argsort(-tanimoto, kind="stable")[:, :5])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.S)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
 @pytest.mark.parametrize("name", MODULES)

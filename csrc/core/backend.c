@@ -3,18 +3,22 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
-#include "core/distance/block.h"
+#include "core/distance/backend.h"
+#include "core/distance/search/backend.h"
 #include "core/distance/squareform.h"
 #include "core/gpu.h"
 #include "core/series/series.h"
 
-const gk_backend gk_cpu_backend = {&gk_cpu_memory, &gk_cpu_distance, &gk_cpu_series,
+const gk_backend gk_cpu_backend = {&gk_cpu_memory, &gk_cpu_distance, &gk_cpu_search, &gk_cpu_series,
                                    &gk_cpu_squareform};
 
 #ifdef GK_CUDA_ARCHS
-const gk_backend gk_cuda_backend = {&gk_cuda_memory, &gk_cuda_distance, &gk_cuda_series,
-                                    &gk_cuda_squareform};
+const gk_backend gk_cuda_backend = {&gk_cuda_memory, &gk_cuda_distance, &gk_cuda_search,
+                                    &gk_cuda_series, &gk_cuda_squareform};
 #else
 static gk_status find_none(int *count, int *current) {
     *count = *current = 0;
@@ -45,13 +49,17 @@ bool gk_gpu_is_present(void) {
     return access("/dev/nvidiactl", F_OK) == 0 || access("/usr/lib/wsl/lib/libcuda.so", F_OK) == 0;
 }
 
-gk_isa gk_best_isa(void) {
+gk_isa gk_supported_isa(void) {
 #ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return GK_PORTABLE;
-    const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    return wide ? GK_AVX512 : GK_AVX2;
+#define HAS __builtin_cpu_supports
+    if (!HAS("avx2") || !HAS("fma")) return 0;
+    unsigned a, b, c, d; // Clang before 18 has no name for AVX-VNNI.
+    const bool vnni = __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & bit_AVXVNNI;
+    const gk_isa narrow = GK_AVX2 | (vnni ? GK_AVX_VNNI : 0);
+    if (!HAS("avx512f") || !HAS("avx512bw") || !HAS("avx512dq") || !HAS("avx512vl")) return narrow;
+    return narrow | GK_AVX512 | (HAS("avx512vnni") ? GK_AVX512_VNNI : 0) |
+           (HAS("avx512vpopcntdq") ? GK_AVX512_VPOPCNTDQ : 0);
 #else
-    return GK_PORTABLE;
+    return 0;
 #endif
 }

@@ -11,8 +11,12 @@ GK_BEGIN_C
 
 typedef struct gk_call gk_call;
 
-// A point in a call's queue. NULL is no point; on the CPU, which queues nothing, it stays NULL.
+// Marks a point in a call's queue of work: a CUDA event. It is NULL until it is first marked, and
+// always on the CPU, which queues nothing.
 typedef void *gk_fence;
+
+// Writes to `piece` the bytes [offset, offset + bytes) of something. Called from any thread.
+typedef void (*gk_filler)(void *context, int64_t offset, int64_t bytes, char *piece);
 
 typedef struct {
     // Working memory, aligned to 256 bytes. Release is ordered after the work queued so far.
@@ -26,8 +30,13 @@ typedef struct {
     // Copies between arrays of one shape that do not overlap: any strides, alignment and byte
     // order, from and to the host or the call's device, converting real types as C does. Starts
     // once `after` has passed, or without one after all queued work; later work waits for it.
-    // Host memory is done with on return, unless it is pinned and the call is `detached`.
+    // The host array is free to be reused on return, unless it is pinned and the call is
+    // `detached`.
     gk_status (*copy)(gk_call *call, const gk_array *to, const gk_array *from, gk_fence after);
+    // Like `copy` from the host, but with no source array: the call's threads run `filler` to
+    // produce the bytes, a piece at a time.
+    gk_status (*fill)(gk_call *call, void *memory, int64_t bytes, gk_filler filler, void *context,
+                      gk_fence after);
     gk_status (*zero)(gk_call *call, void *memory, int64_t bytes);
 
     // Moves `*fence` to the end of the queue, creating it if NULL.
@@ -41,16 +50,26 @@ extern const gk_memory_ops gk_cpu_memory, gk_cuda_memory;
 
 typedef struct {
     const gk_memory_ops *memory;
-    const struct gk_distance_ops *distance; // core/distance/block.h
+    const struct gk_distance_ops *distance; // core/distance/backend.h
+    const struct gk_search_ops *search;     // core/distance/search/backend.h
     const struct gk_series_ops *series;     // core/series/series.h: windows, sums and row switch
     const struct gk_squareform_ops *squareform; // core/distance/squareform.h
 } gk_backend;
 
 extern const gk_backend gk_cpu_backend, gk_cuda_backend;
 
-typedef enum { GK_PORTABLE, GK_AVX2, GK_AVX512 } gk_isa;
+// Instruction sets, as bits: a processor may have nearly any combination. Portable C needs none.
+typedef unsigned gk_isa;
+enum {
+    GK_AVX2 = 1,   // With FMA.
+    GK_AVX512 = 2, // F, BW, DQ and VL.
+    GK_AVX_VNNI = 4,
+    GK_AVX512_VNNI = 8,
+    GK_AVX512_VPOPCNTDQ = 16,
+    GK_EVERY_ISA = 31,
+};
 
-// The widest instructions that the processor and the operating system support.
-gk_isa gk_best_isa(void);
+// Those that the processor and the operating system support.
+gk_isa gk_supported_isa(void);
 
 GK_END_C

@@ -42,9 +42,9 @@ gk_status gk_begin(gk_call *call, const gk_cost *cost) {
 
 void gk_end(gk_call *call) {
     if (!call->backend) return;
-    if (call->previous_step) call->backend->memory->discard(call->previous_step);
+    if (call->last_checkpoint) call->backend->memory->discard(call->last_checkpoint);
     if (call->device != GK_HOST) gk_gpu.leave();
-    call->previous_step = NULL;
+    call->last_checkpoint = NULL;
     call->backend = NULL;
 }
 
@@ -60,15 +60,17 @@ void gk_advance(gk_call *call, int64_t amount) {
 gk_status gk_poll(gk_call *call) {
     if (!call->report || gk_seconds() - call->reported_at < report_interval) return GK_OK;
     const int64_t done = __atomic_load_n(&call->done, __ATOMIC_RELAXED);
-    const gk_status status = call->report(call->context, gk_min(done, call->total), call->total);
+    // Work that is repeated lowers the count again, but a progress bar should not go back.
+    call->reported = gk_max(call->reported, gk_min(done, call->total));
+    const gk_status status = call->report(call->context, call->reported, call->total);
     call->reported_at = gk_seconds();
     return status;
 }
 
 gk_status gk_checkpoint(gk_call *call) {
     const gk_memory_ops *memory = call->backend->memory;
-    if (call->previous_step) GK_TRY(memory->wait(call, call->previous_step));
-    GK_TRY(memory->mark(call, &call->previous_step));
+    if (call->last_checkpoint) GK_TRY(memory->wait(call, call->last_checkpoint));
+    GK_TRY(memory->mark(call, &call->last_checkpoint));
     return gk_poll(call);
 }
 

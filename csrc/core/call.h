@@ -2,12 +2,21 @@
 #pragma once
 
 #include "core/backend.h"
+#include "core/card.h"
 
 GK_BEGIN_C
 
 enum { GK_ANY_DEVICE = -2 };
 
-typedef enum { GK_ANY_ENGINE, GK_DIRECT, GK_BYTES, GK_BITS, GK_GRAM } gk_engine;
+typedef enum {
+    GK_ANY_ENGINE,
+    GK_DIRECT,
+    GK_BYTES,
+    GK_BITS,
+    GK_GRAM,
+    GK_SCREEN,             // For searches only.
+    GK_OVERFLOWING_SCREEN, // For tests to force: the screen, with lists that are too short.
+} gk_engine;
 
 struct gk_call {
     // What the caller asks for.
@@ -21,24 +30,30 @@ struct gk_call {
     void *context;
 
     // What tests and benchmarks can force.
-    gk_isa isa;       // The widest instructions to use; the processor has them.
+    gk_isa isa;       // The instruction sets to use; the processor has them.
     gk_engine engine; // Taken wherever it can keep the numerical contract.
     bool staged;      // The CPU treats host arrays as a GPU must, and copies them block by block.
 
     // Set as the call runs.
     const gk_backend *backend;
-    bool fell_back;      // A GPU was wanted, and one is present but unusable.
-    unsigned engines;    // Bit `1 << engine` for each engine that produced results.
+    bool fell_back;   // A GPU was wanted, and one is present but unusable.
+    unsigned engines; // Bit `1 << engine` for each engine that finished a block.
+    unsigned loops;   // The same for each gk_loop.
+    // How many input values were inspected, and packed by `pack` (so none on the CPU).
+    int64_t inspected, packed;
     int64_t done, total; // Progress, in the operation's own unit.
+    int64_t reported;    // The most that was said to be done.
     double reported_at;
-    gk_fence previous_step;
+    gk_fence last_checkpoint;
 };
 
 // What an operation expects to cost, for the choice of device.
 typedef struct {
     double cpu_seconds;         // On one thread.
-    double gpu_seconds;         // Kernels alone, on an H100.
     double bytes_in, bytes_out; // Host data that a GPU would have to read, and to write.
+    // The time of the kernels alone on a card, given `work`.
+    double (*gpu_seconds)(const void *work, const gk_card *card);
+    const void *work;
 } gk_cost;
 
 // Settles `device` and `backend` and makes the device current. Every operation begins with it;

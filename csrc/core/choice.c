@@ -5,32 +5,45 @@
 
 #include "core/gpu.h"
 
-static const double startup_seconds = 0.4; // The driver, a context and the pinned buffers.
-static const double call_seconds = 60e-6;  // Allocations, launches and the final wait.
-static const double wake_seconds = 10e-6;  // Gathering the pool's threads.
-static const double thread_efficiency = 0.75;
+// Fixed costs and transfer rates, taken to be the same for any GPU. Each operation has its own
+// kernels' rates.
+static const struct {
+    double startup_seconds;   // The driver, a context and the pinned buffers.
+    double call_seconds;      // Allocations, launches and the final wait.
+    double wake_seconds;      // Gathering the pool's threads.
+    double thread_efficiency; // What each thread after the first adds.
+    struct {
+        double thread, link; // Bytes a second: for each staging thread, and at most.
+    } upload, download;
+} HOST = {
+    .startup_seconds = 0.4,
+    .call_seconds = 60e-6,
+    .wake_seconds = 10e-6,
+    .thread_efficiency = 0.75,
+    .upload = {.thread = 5e9, .link = 35e9},
+    .download = {.thread = 2e9, .link = 25e9},
+};
 
-// Bytes a second: for each staging thread, and for the link.
-static const double thread_up = 5e9, link_up = 35e9;
-static const double thread_down = 2e9, link_down = 25e9;
-
-double gk_gpu_saving(const gk_cost *cost, int threads, double slowdown) {
-    const double speedup = 1 + thread_efficiency * (threads - 1);
-    const double cpu = fmin(cost->cpu_seconds, wake_seconds + cost->cpu_seconds / speedup);
-    const double transfers = cost->bytes_in / fmin(threads * thread_up, link_up) +
-                             cost->bytes_out / fmin(threads * thread_down, link_down);
-    return cpu - (call_seconds + transfers + cost->gpu_seconds * slowdown);
+double gk_gpu_saving(const gk_cost *cost, int threads, const gk_card *card) {
+    const double speedup = 1 + HOST.thread_efficiency * (threads - 1);
+    const double cpu = fmin(cost->cpu_seconds, HOST.wake_seconds + cost->cpu_seconds / speedup);
+    const double transfers =
+        cost->bytes_in / fmin(threads * HOST.upload.thread, HOST.upload.link) +
+        cost->bytes_out / fmin(threads * HOST.download.thread, HOST.download.link);
+    return cpu - (HOST.call_seconds + transfers + cost->gpu_seconds(cost->work, card));
 }
 
-// Renting until the rent would have bought: never more than twice the cost of knowing the future.
+// Start CUDA once the time that it would have saved exceeds the time to start it. However many
+// calls follow, that wastes no more than the start itself takes.
 bool gk_is_worth_starting(double forgone_seconds) {
-    return forgone_seconds >= startup_seconds;
+    return forgone_seconds >= HOST.startup_seconds;
 }
 
 gk_status gk_choose_device(const gk_cost *cost, int threads, int *device) {
     static _Atomic int64_t forgone_microseconds; // What a running GPU would have saved so far.
     *device = GK_HOST;
-    const double saving = gk_gpu_saving(cost, threads, 1);
+    // Only a started driver can say which card there is, so the first estimate assumes an H100.
+    const double saving = gk_gpu_saving(cost, threads, &gk_h100);
     if (!(saving > 0)) return GK_OK;
     if (!gk_gpu_has_started()) {
         const int64_t more = (int64_t)(1e6 * fmin(saving, 1e3));
@@ -41,7 +54,7 @@ gk_status gk_choose_device(const gk_cost *cost, int threads, int *device) {
     gk_card card;
     GK_TRY(gk_gpu.find(&count, &current));
     GK_TRY(gk_gpu.describe(current, &card));
-    const double slowdown = 132.0 / card.multiprocessors * (card.fast_float64 ? 1 : 4);
-    if (gk_gpu_saving(cost, threads, slowdown) > 0) *device = current;
+
+    if (gk_gpu_saving(cost, threads, &card) > 0) *device = current;
     return GK_OK;
 }

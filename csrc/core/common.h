@@ -20,6 +20,15 @@
 #define GK_INLINE static inline __attribute__((always_inline))
 #endif
 
+#define GK_PRAGMA(text) _Pragma(#text)
+#if defined(__CUDA_ARCH__)
+#define GK_UNROLL(count) GK_PRAGMA(unroll count)
+#elif defined(__CUDACC__)
+#define GK_UNROLL(count)
+#else
+#define GK_UNROLL(count) GK_PRAGMA(GCC unroll count)
+#endif
+
 GK_INLINE int64_t gk_min(int64_t a, int64_t b) {
     return a < b ? a : b;
 }

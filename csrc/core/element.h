@@ -18,15 +18,17 @@ typedef enum {
     GK_F16,
     GK_F32,
     GK_F64,
+    GK_BF16,       // For distances only.
     GK_LONGDOUBLE, // On the host only.
     GK_OPAQUE,     // Records, complex numbers, text: moved, never computed with.
+    GK_TWO_BIT,    // Four to a byte, in the distances' rows only (distance/operand/rows.h).
 } gk_type;
 
 // X(type, bytes) for each type that kernels read, for a switch that settles it outside a loop.
 // clang-format off
 #define GK_REAL_TYPES(X)                                                                           \
     X(GK_BOOL, 1) X(GK_I8, 1) X(GK_U8, 1) X(GK_I16, 2) X(GK_U16, 2) X(GK_I32, 4) X(GK_U32, 4)      \
-    X(GK_I64, 8) X(GK_U64, 8) X(GK_F16, 2) X(GK_F32, 4) X(GK_F64, 8)
+    X(GK_I64, 8) X(GK_U64, 8) X(GK_F16, 2) X(GK_F32, 4) X(GK_F64, 8) X(GK_BF16, 2)
 // clang-format on
 
 GK_INLINE bool gk_is_integer(gk_type type) {
@@ -35,7 +37,8 @@ GK_INLINE bool gk_is_integer(gk_type type) {
 
 // Whether float32 holds every value of the type.
 GK_INLINE bool gk_fits_float(gk_type type) {
-    return type <= GK_U16 || type == GK_F16 || type == GK_F32;
+    return type <= GK_U16 || type == GK_F16 || type == GK_F32 || type == GK_BF16 ||
+           type == GK_TWO_BIT;
 }
 
 GK_INLINE float gk_half_to_float(uint16_t half) {
@@ -46,6 +49,14 @@ GK_INLINE float gk_half_to_float(uint16_t half) {
     float value;
     memcpy(&value, &bits, sizeof value);
     return value * 0x1p112f;
+}
+
+// A bfloat16 is the upper half of a float.
+GK_INLINE float gk_bfloat16_to_float(uint16_t upper) {
+    const uint32_t bits = (uint32_t)upper << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
 }
 
 // Reads an aligned element in native byte order.
@@ -61,6 +72,7 @@ GK_INLINE double gk_load(const void *at, gk_type type) {
     case GK_I64: return (double)*(const int64_t *)at;
     case GK_U64: return (double)*(const uint64_t *)at;
     case GK_F16: return gk_half_to_float(*(const uint16_t *)at);
+    case GK_BF16: return gk_bfloat16_to_float(*(const uint16_t *)at);
     case GK_F32: return *(const float *)at;
     default: return *(const double *)at;
     }

@@ -3,20 +3,10 @@
 // Everything below `leave` needs a device entered. A build without CUDA has only `find`.
 #pragma once
 
+#include "core/card.h"
 #include "core/status.h"
 
 GK_BEGIN_C
-
-typedef struct {
-    char name[256];
-    int major, minor, multiprocessors;
-    int shared_bytes;  // The most that a block can opt in to.
-    bool fast_float64; // At least a quarter of the float32 rate.
-    int64_t total_bytes;
-    // For kernels' launchers: the architecture that the running code was written for, such as 90.
-    // It is older than the card's if the driver compiled it from PTX.
-    int code;
-} gk_card;
 
 typedef struct {
     // Starts the driver and gives the number of GPUs and the calling thread's current one.

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "cpu/copy.h"
+#include "cpu/pool.h"
 
 enum { ALIGNMENT = 256, PAGE = 4096, HUGE_ENOUGH = 4 << 20, DEFAULT_BUDGET = 256 << 20 };
 
@@ -46,8 +47,7 @@ static void release(gk_call *call, void *memory) {
 }
 
 static gk_status available(gk_call *call, int64_t wanted, int64_t *bytes) {
-    (void)call;
-    *bytes = gk_min(wanted, DEFAULT_BUDGET);
+    *bytes = call->memory_limit > 0 ? wanted : gk_min(wanted, DEFAULT_BUDGET);
     return GK_OK;
 }
 
@@ -61,6 +61,31 @@ static gk_status usage(gk_call *call, int64_t *current, int64_t *peak) {
 static gk_status copy(gk_call *call, const gk_array *to, const gk_array *from, gk_fence after) {
     (void)after;
     return gk_copy_threaded(call, to, from);
+}
+
+typedef struct {
+    char *memory;
+    int64_t bytes;
+    gk_filler filler;
+    void *context;
+} filling;
+
+enum { FILL_PIECE = 256 << 10 };
+
+static void fill_piece(void *context, int64_t index, int worker) {
+    (void)worker;
+    const filling *work = context;
+    const int64_t offset = index * FILL_PIECE;
+    work->filler(work->context, offset, gk_min(FILL_PIECE, work->bytes - offset),
+                 work->memory + offset);
+}
+
+static gk_status fill(gk_call *call, void *memory, int64_t bytes, gk_filler filler, void *context,
+                      gk_fence after) {
+    (void)after;
+    filling work = {memory, bytes, filler, context};
+    const int64_t pieces = gk_ceil_div(bytes, FILL_PIECE);
+    return gk_parallel(call, (int)gk_min(call->threads, pieces / 2 + 1), pieces, fill_piece, &work);
 }
 
 static gk_status zero(gk_call *call, void *memory, int64_t bytes) {
@@ -83,5 +108,5 @@ static void discard(gk_fence fence) {
     (void)fence;
 }
 
-const gk_memory_ops gk_cpu_memory = {allocate, release, available, usage,  copy,
-                                     zero,     mark,    await,     discard};
+const gk_memory_ops gk_cpu_memory = {allocate, release, available, usage, copy,
+                                     fill,     zero,    mark,      await, discard};

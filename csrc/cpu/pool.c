@@ -126,8 +126,15 @@ static void hire(int workers) {
     sigdelset(&blocked, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &blocked, &previous);
     pthread_t thread;
-    for (; pool.workers < workers && !pthread_create(&thread, NULL, serve, NULL); pool.workers++)
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes,
+                              8 << 20); // As with glibc; musl's is too small for a tile.
+    while (pool.workers < workers && !pthread_create(&thread, &attributes, serve, NULL)) {
         pthread_detach(thread);
+        pool.workers++;
+    }
+    pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
@@ -148,7 +155,10 @@ static void post(job *work) {
         for (int i = 0; i < lacking; i++) pthread_cond_signal(&pool.posted);
 }
 
-static void retire(job *work) {
+// Starts no more tasks, and waits for the workers to leave.
+static void retire(void *posted) {
+    job *work = posted;
+    work->next = work->count;
     lock();
     job **link = &pool.jobs;
     while (*link != work) link = &(*link)->later;
@@ -161,20 +171,28 @@ static void retire(job *work) {
     unlock();
 }
 
+// The caller's own part of the job.
+static gk_status take_part(gk_call *call, job *work) {
+    const bool nested = inside_task;
+    for (;;) {
+        inside_task = true;
+        const bool more = run_next(work, 0) && work->next < work->count;
+        inside_task = nested;
+        if (!more) return GK_OK;
+        if (!nested) GK_TRY(gk_poll(call));
+    }
+}
+
 gk_status gk_parallel(gk_call *call, int threads, int64_t count, gk_task task, void *context) {
     job work = {.task = task, .context = context, .count = count};
     work.seats = (int)gk_min(threads, count) - 1;
-    const bool shared = work.seats > 0, nested = inside_task;
-    if (shared) post(&work);
-    gk_status status = GK_OK;
-    while (status == GK_OK) {
-        inside_task = true;
-        const bool more = run_next(&work, 0) && work.next < count;
-        inside_task = nested;
-        if (!more) break;
-        if (!nested) status = gk_poll(call);
-    }
-    work.next = count;
-    if (shared) retire(&work);
+    if (work.seats <= 0) return take_part(call, &work);
+    post(&work);
+    // When Python exits, it ends a daemon thread inside its next poll. The workers have to leave
+    // before that thread's stack goes, since the job and its context lie there.
+    gk_status status;
+    pthread_cleanup_push(retire, &work);
+    status = take_part(call, &work);
+    pthread_cleanup_pop(true);
     return status;
 }

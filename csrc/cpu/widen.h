@@ -9,6 +9,9 @@ GK_INLINE void widen_strided(void *restrict to, const char *from, int64_t stride
     if (whole && gk_is_integer(type))
         for (int64_t i = 0; i < count; i++)
             ((uint64_t *)to)[i] = gk_load_bits(from + i * stride, type);
+    else if (type == GK_BOOL) // A comparison would become a branch, which random data mispredicts.
+        for (int64_t i = 0; i < count; i++)
+            ((double *)to)[i] = ((uint8_t)from[i * stride] + 255) >> 8;
     else
         for (int64_t i = 0; i < count; i++) ((double *)to)[i] = gk_load(from + i * stride, type);
 }

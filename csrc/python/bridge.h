@@ -7,6 +7,20 @@
 
 #include "core/call.h"
 
+// The headers of Python 3.12 and early 3.13 return these objects without a new reference, even
+// under the limited API. Python 3.11 still counts their references, and would run out of them.
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
+#define Py_RETURN_NONE return Py_NewRef(Py_None)
+#define Py_RETURN_TRUE return Py_NewRef(Py_True)
+#define Py_RETURN_FALSE return Py_NewRef(Py_False)
+
+// Whether Python has shut down under a daemon thread, which then cannot call PyGILState_Ensure.
+static inline bool gk_py_is_gone(void) {
+    return !Py_IsInitialized() && !PyGILState_GetThisThreadState();
+}
+
 // An "O&" converter to gk_array, from an ndarray or a DeviceArray. The view borrows its memory.
 int gk_py_array(PyObject *object, void *array);
 
@@ -30,3 +44,4 @@ int gk_py_start(PyObject *module);
 // Each file's functions. gpukern/_native.pyi describes them.
 extern PyMethodDef gk_py_runtime_methods[], gk_py_gpu_methods[], gk_py_resource_methods[];
 extern PyMethodDef gk_py_dlpack_methods[], gk_py_distance_methods[], gk_py_series_methods[];
+extern PyMethodDef gk_py_genotypes_methods[];

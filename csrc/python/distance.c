@@ -1,24 +1,29 @@
 // The distance operations' entry points. Python has checked the arguments.
 #include "python/bridge.h"
 
-#include "core/distance/problem.h"
+#include "core/distance/distance.h"
 #include "core/distance/squareform.h"
 
 // A matrix that Python reads block by block.
 typedef struct {
     PyObject *read;
     PyObject *block; // The latest, which the core may still be using.
+    gk_bed bed;
+    int bfloat16; // The values are bfloat16, although their dtype says float16.
 } lazy_matrix;
 
 typedef struct {
-    gk_problem problem;
+    gk_job job;
     lazy_matrix lazy[2];
     int layout;
-    gk_array first, second; // The results; `second` has no data if there is one.
-} distance_job;
+    gk_array first, second; // The results. If there is only one, `second` has no data.
+    double radius;          // These two are for a radius search, whose `first` is the indptr.
+    gk_within within;
+} distance_request;
 
 static gk_status read_block(void *context, gk_span span, gk_array *block) {
     lazy_matrix *lazy = context;
+    if (gk_py_is_gone()) return GK_RAISED;
     const PyGILState_STATE gil = PyGILState_Ensure();
     Py_CLEAR(lazy->block);
     lazy->block =
@@ -26,6 +31,7 @@ static gk_status read_block(void *context, gk_span span, gk_array *block) {
                               (long long)span.feature, (long long)span.features);
     const bool read = lazy->block && gk_py_array(lazy->block, block);
     PyGILState_Release(gil);
+    if (lazy->bfloat16) block->type = GK_BF16;
     return read ? GK_OK : GK_RAISED;
 }
 
@@ -36,75 +42,119 @@ static int optional_array(PyObject *object, void *address) {
     return object == Py_None || gk_py_array(object, array);
 }
 
-// From a gpukern._distance.matrix.Matrix.
-static bool parse_matrix(PyObject *tuple, gk_matrix *matrix, lazy_matrix *lazy) {
-    long long grain;
-    if (!PyArg_ParseTuple(tuple, "O&O&OL:matrix", gk_py_array, &matrix->values, optional_array,
-                          &matrix->mask, &lazy->read, &grain))
+// From the first position, or from all of them as a dense int64 array.
+static int to_selector(PyObject *object, void *address) {
+    gk_array positions = {0};
+    const bool listed = !PyLong_Check(object);
+    if (listed && !gk_py_array(object, &positions)) return false;
+    *(gk_selector *)address =
+        (gk_selector){listed ? 0 : PyLong_AsLongLong(object), (const int64_t *)positions.data};
+    return !PyErr_Occurred();
+}
+
+// From a gpukern._genotypes.plink.Bed.
+static bool parse_bed(PyObject *tuple, gk_bed *bed) {
+    gk_array addresses, starts;
+    PyObject *owners;
+    long long line_bytes;
+    int transposed;
+    if (!PyArg_ParseTuple(tuple, "OO&O&LO&O&p:bed", &owners, gk_py_array, &addresses, gk_py_array,
+                          &starts, &line_bytes, to_selector, &bed->samples, to_selector,
+                          &bed->variants, &transposed))
         return false;
-    matrix->read = lazy->read == Py_None ? NULL : read_block;
-    matrix->context = lazy;
-    matrix->grain = grain;
+    bed->files = addresses.shape[0];
+    bed->line_bytes = line_bytes;
+    bed->lines = (const uint8_t *const *)addresses.data;
+    bed->starts = (const int64_t *)starts.data;
+    bed->transposed = transposed;
     return true;
 }
 
+// From a gpukern._distance.matrix.Matrix.
+static bool parse_matrix(PyObject *tuple, gk_matrix *matrix, lazy_matrix *lazy) {
+    long long rows, features;
+    PyObject *bed;
+    if (!PyArg_ParseTuple(tuple, "O&O&O(LL)Op:matrix", gk_py_array, &matrix->values, optional_array,
+                          &matrix->mask, &lazy->read, &rows, &features, &bed, &lazy->bfloat16))
+        return false;
+    if (lazy->bfloat16) matrix->values.type = GK_BF16;
+    matrix->read = lazy->read == Py_None ? NULL : read_block;
+    matrix->context = lazy;
+    matrix->chunk[0] = rows, matrix->chunk[1] = features;
+    matrix->bed = bed == Py_None ? NULL : &lazy->bed;
+    return !matrix->bed || parse_bed(bed, &lazy->bed);
+}
+
 // From a gpukern._distance.metrics.Metric and two matrices, the second None for the first again.
-static bool parse_problem(PyObject *tuple, PyObject *a, PyObject *b, distance_job *job) {
-    gk_problem *problem = &job->problem;
-    gk_metric *metric = &problem->metric;
+static bool parse_job(PyObject *tuple, PyObject *a, PyObject *b, distance_request *request) {
+    gk_job *job = &request->job;
+    gk_metric *metric = &job->metric;
     const char *name;
     gk_array weights, projection;
     PyObject *sentinel;
     int rescale;
-    problem->self = b == Py_None;
-    if (!PyArg_ParseTuple(tuple, "sO&O&dOp:metric", &name, optional_array, &weights, optional_array,
-                          &projection, &metric->p, &sentinel, &rescale) ||
-        !parse_matrix(a, &problem->a, &job->lazy[0]) ||
-        !parse_matrix(problem->self ? a : b, &problem->b, &job->lazy[1]))
+    long long min_shared = 0;
+    job->self = b == Py_None;
+    if (!PyArg_ParseTuple(tuple, "sO&O&dOpL:metric", &name, optional_array, &weights,
+                          optional_array, &projection, &metric->p, &sentinel, &rescale,
+                          &min_shared) ||
+        !parse_matrix(a, &job->a, &request->lazy[0]) ||
+        !parse_matrix(job->self ? a : b, &job->b, &request->lazy[1]))
         return false;
 
-    problem->weights = (const double *)weights.data;
-    problem->projection = (const double *)projection.data;
-    metric->features = projection.ndim ? 2 * projection.shape[1] : problem->a.values.shape[1];
+    job->weights = (const double *)weights.data;
+    job->projection = (const double *)projection.data;
+    metric->features = projection.ndim ? 2 * projection.shape[1] : job->a.values.shape[1];
     metric->weighted = weights.ndim > 0;
     metric->rescale = rescale;
     metric->has_sentinel = sentinel != Py_None;
     metric->sentinel = metric->has_sentinel ? PyFloat_AsDouble(sentinel) : 0;
-    metric->skips = metric->has_sentinel || problem->a.mask.ndim || problem->b.mask.ndim;
+    metric->skips = metric->has_sentinel || job->a.mask.ndim || job->b.mask.ndim;
+    // Without gaps every pair shares all features, so either no pair has too few or each has.
+    metric->min_shared = metric->skips                         ? min_shared
+                         : min_shared > job->a.values.shape[1] ? INT64_MAX
+                                                               : 0;
     if (PyErr_Occurred()) return false;
-    const gk_status status = gk_define_metric(metric, name, problem->weights);
+    const gk_status status = gk_define_metric(metric, name, job->weights);
     return status == GK_OK || gk_py_raise(status);
 }
 
-// Parses (settings, metric, a, b, first result, second result or None[, layout]), and runs.
-static PyObject *run(PyObject *args, gk_status (*operation)(gk_call *call, void *job)) {
-    distance_job job = {0};
-    PyObject *settings, *metric, *a, *b;
-    if (!PyArg_ParseTuple(args, "OO!O!OO&O&|i", &settings, &PyTuple_Type, &metric, &PyTuple_Type,
-                          &a, &b, gk_py_array, &job.first, optional_array, &job.second,
-                          &job.layout) ||
-        !parse_problem(metric, a, b, &job))
-        return NULL;
-    PyObject *result = gk_py_run(settings, operation, &job);
-    Py_XDECREF(job.lazy[0].block);
-    Py_XDECREF(job.lazy[1].block);
+// Runs the operation, and lets go of the blocks that it read last.
+static PyObject *run_request(PyObject *settings,
+                             gk_status (*operation)(gk_call *call, void *request),
+                             distance_request *request) {
+    PyObject *result = gk_py_run(settings, operation, request);
+    Py_XDECREF(request->lazy[0].block);
+    Py_XDECREF(request->lazy[1].block);
     return result;
 }
 
+// Parses (settings, metric, a, b, first result, second result or None[, layout]), and runs.
+static PyObject *run(PyObject *args, gk_status (*operation)(gk_call *call, void *request)) {
+    distance_request request = {0};
+    PyObject *settings, *metric, *a, *b;
+    if (!PyArg_ParseTuple(args, "OO!O!OO&O&|i", &settings, &PyTuple_Type, &metric, &PyTuple_Type,
+                          &a, &b, gk_py_array, &request.first, optional_array, &request.second,
+                          &request.layout) ||
+        !parse_job(metric, a, b, &request))
+        return NULL;
+    return run_request(settings, operation, &request);
+}
+
 static gk_status run_pairwise(gk_call *call, void *context) {
-    const distance_job *job = context;
-    return gk_pairwise(call, &job->problem, (gk_layout)job->layout, &job->first,
-                       job->second.ndim ? &job->second : NULL);
+    const distance_request *request = context;
+    return gk_pairwise(call, &request->job, (gk_layout)request->layout, &request->first,
+                       request->second.ndim ? &request->second : NULL);
 }
 
 static gk_status run_neighbours(gk_call *call, void *context) {
-    const distance_job *job = context;
-    return gk_neighbours(call, &job->problem, &job->first, &job->second);
+    const distance_request *request = context;
+    return gk_neighbours(call, &request->job, &request->first, &request->second);
 }
 
 static gk_status run_spread(gk_call *call, void *context) {
-    const distance_job *job = context;
-    return gk_spread(call, &job->problem, (gk_row_map *)job->first.data);
+    const distance_request *request = context;
+    return gk_spread(call, &request->job, (gk_row_map *)request->first.data);
 }
 
 static PyObject *pairwise(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -115,6 +165,41 @@ static PyObject *neighbours(PyObject *Py_UNUSED(module), PyObject *args) {
     return run(args, run_neighbours);
 }
 
+// Has a Python function make room for `count` more distances and indices. It keeps the arrays.
+static gk_status extend_result(void *function, int64_t count, gk_array *piece) {
+    if (gk_py_is_gone()) return GK_RAISED;
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *arrays = PyObject_CallFunction(function, "L", (long long)count);
+    const bool made =
+        arrays && PyArg_ParseTuple(arrays, "O&O&", gk_py_array, piece, gk_py_array, piece + 1);
+    Py_XDECREF(arrays);
+    PyGILState_Release(gil);
+    return made ? GK_OK : GK_RAISED;
+}
+
+static gk_status run_radius(gk_call *call, void *context) {
+    const distance_request *request = context;
+    return gk_radius_neighbours(call, &request->job, request->radius, &request->within);
+}
+
+// Parses (settings, metric, a, b, radius, an empty piece of distances, indptr, extend), and runs.
+static PyObject *radius_neighbours(PyObject *Py_UNUSED(module), PyObject *args) {
+    distance_request request = {0};
+    PyObject *settings, *metric, *a, *b, *extend;
+    gk_array like;
+    if (!PyArg_ParseTuple(args, "OO!O!OdO&O&O", &settings, &PyTuple_Type, &metric, &PyTuple_Type,
+                          &a, &b, &request.radius, gk_py_array, &like, gk_py_array, &request.first,
+                          &extend) ||
+        !parse_job(metric, a, b, &request))
+        return NULL;
+    request.within = (gk_within){.single = like.type == GK_F32,
+                                 .device = like.device,
+                                 .indptr = (int64_t *)request.first.data,
+                                 .extend = extend_result,
+                                 .context = extend};
+    return run_request(settings, run_radius, &request);
+}
+
 static PyObject *spread(PyObject *Py_UNUSED(module), PyObject *args) {
     return run(args, run_spread);
 }
@@ -122,25 +207,26 @@ static PyObject *spread(PyObject *Py_UNUSED(module), PyObject *args) {
 typedef struct {
     gk_array to, from;
     int checks;
-} squareform_job;
+} squareform_request;
 
 static gk_status run_squareform(gk_call *call, void *context) {
-    const squareform_job *job = context;
-    return gk_squareform(call, &job->to, &job->from, job->checks);
+    const squareform_request *request = context;
+    return gk_squareform(call, &request->to, &request->from, request->checks);
 }
 
 static PyObject *squareform(PyObject *Py_UNUSED(module), PyObject *args) {
-    squareform_job job;
+    squareform_request request;
     PyObject *settings;
-    if (!PyArg_ParseTuple(args, "OO&O&p", &settings, gk_py_array, &job.to, gk_py_array, &job.from,
-                          &job.checks))
+    if (!PyArg_ParseTuple(args, "OO&O&p", &settings, gk_py_array, &request.to, gk_py_array,
+                          &request.from, &request.checks))
         return NULL;
-    return gk_py_run(settings, run_squareform, &job);
+    return gk_py_run(settings, run_squareform, &request);
 }
 
 PyMethodDef gk_py_distance_methods[] = {
     {"pairwise", pairwise, METH_VARARGS, NULL},
     {"neighbours", neighbours, METH_VARARGS, NULL},
+    {"radius_neighbours", radius_neighbours, METH_VARARGS, NULL},
     {"spread", spread, METH_VARARGS, NULL},
     {"squareform", squareform, METH_VARARGS, NULL},
     {0},

@@ -18,7 +18,7 @@ typedef struct {
     long long bytes;
     void *stream;
     PyObject *keep;
-    bool shared; // Others have seen it, and may have work queued on any stream.
+    bool shared; // Another library has seen it, and may have work queued on any stream.
 } resource;
 
 static gk_status acquire(gk_call *call, resource *it) {

@@ -2,6 +2,7 @@
 #include "python/bridge.h"
 
 #include "core/choice.h"
+#include "core/distance/plan/plan.h"
 #include "core/transfer.h"
 
 static gk_status run_copy(gk_call *call, void *job) {
@@ -72,14 +73,27 @@ static PyObject *fail_allocation(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyLong_FromLongLong(gk_fail_allocation(nth));
 }
 
+// For tests: what a described card would save on the pdist of a host array.
 static PyObject *gpu_saving(PyObject *Py_UNUSED(module), PyObject *args) {
-    gk_cost cost;
-    int threads;
-    double slowdown;
-    if (!PyArg_ParseTuple(args, "(dddd)id", &cost.cpu_seconds, &cost.gpu_seconds, &cost.bytes_in,
-                          &cost.bytes_out, &threads, &slowdown))
+    gk_job job = {.self = true, .metric.p = 2};
+    gk_call call = {0};
+    gk_card card = {0};
+    const char *name;
+    int single, isa, fast_float64;
+    if (!PyArg_ParseTuple(args, "O&spii(iiip)", gk_py_array, &job.a.values, &name, &single,
+                          &call.threads, &isa, &card.major, &card.minor, &card.multiprocessors,
+                          &fast_float64))
         return NULL;
-    return PyFloat_FromDouble(gk_gpu_saving(&cost, threads, slowdown));
+    job.b = job.a;
+    job.metric.features = job.a.values.shape[1];
+    call.isa = (gk_isa)isa;
+    card.fast_float64 = fast_float64;
+    const gk_status status = gk_define_metric(&job.metric, name, NULL);
+    if (status != GK_OK) return gk_py_raise(status);
+    const double rows = (double)job.a.values.shape[0], pairs = rows * (rows - 1) / 2;
+    const gk_result result = {
+        .pairs = pairs, .single = single, .host_bytes = pairs * (single ? 4 : 8)};
+    return PyFloat_FromDouble(gk_plan_saving(&call, &job, &result, &card));
 }
 
 static PyObject *is_worth_starting(PyObject *Py_UNUSED(module), PyObject *args) {

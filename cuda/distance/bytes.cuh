@@ -3,7 +3,7 @@
 
 #include "distance/distance.cuh"
 
-constexpr int BYTE_RUN = 32; // Values in a run.
+constexpr int BYTE_LINE = 32; // Values in a line.
 
 static __device__ __forceinline__ unsigned in_each_byte(double whole) {
     return (unsigned(int(whole)) & 0xff) * 0x01010101U;
@@ -15,24 +15,41 @@ static __device__ __forceinline__ unsigned load_unaligned(const char *at) {
     return __funnelshift_r(aligned[0], aligned[1], 8 * offset);
 }
 
-static __device__ __forceinline__ bool is_byte_run(const gk_rows &rows, int64_t k,
-                                                   int64_t features) {
-    return rows.type <= GK_U8 && !rows.mask && k + BYTE_RUN <= features;
+static __device__ __forceinline__ void load_aligned(const void *at, unsigned (&words)[8]) {
+    const uint4 a = ((const uint4 *)at)[0], b = ((const uint4 *)at)[1];
+    const unsigned loaded[8] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
+#pragma unroll
+    for (int i = 0; i < 8; i++) words[i] = loaded[i];
 }
 
-// A row's features [k, k + BYTE_RUN). False, with nothing read, where this short cut does not
+static __device__ __forceinline__ bool is_byte_line(const gk_rows &rows, int64_t k,
+                                                    int64_t features) {
+    return rows.type <= GK_U8 && !rows.mask && k + BYTE_LINE <= features;
+}
+
+// Loads a line of two-bit codes and spreads each to a byte, so that they can be treated as bytes.
+static __device__ __forceinline__ bool load_two_bits(const gk_rows &rows, int64_t row, int64_t k,
+                                                     int64_t features, unsigned (&words)[8]) {
+    const int64_t place = gk_place_of(&rows, row, k);
+    if (rows.feature_stride != 1 || place % BYTE_LINE || k + BYTE_LINE > features) return false;
+    const uint2 codes = ((const uint2 *)rows.data)[place / BYTE_LINE];
+#pragma unroll
+    for (int i = 0; i < 8; i++)
+        words[i] = gk_spread_codes((i < 4 ? codes.x : codes.y) >> i % 4 * 8 & 0xff);
+    return true;
+}
+
+// A row's features [k, k + BYTE_LINE). False, with nothing read, where this short cut does not
 // apply.
 static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t row, int64_t k,
                                                   int64_t features, unsigned (&words)[8]) {
-    if (!is_byte_run(rows, k, features)) return false;
+    if (rows.type == GK_TWO_BIT) return load_two_bits(rows, row, k, features, words);
+    if (!is_byte_line(rows, k, features)) return false;
     const int64_t stride = rows.feature_stride;
     const char *start = rows.data + row * rows.row_stride + k * stride;
     if (stride == 1 && uintptr_t(start) % 16 == 0) {
-        const uint4 a = ((const uint4 *)start)[0], b = ((const uint4 *)start)[1];
-        const unsigned loaded[8] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
-#pragma unroll
-        for (int i = 0; i < 8; i++) words[i] = loaded[i];
-    } else if (stride == 1 && k >= 4 && k + BYTE_RUN + 4 <= features) { // Stays inside the row.
+        load_aligned(start, words);
+    } else if (stride == 1 && k >= 4 && k + BYTE_LINE + 4 <= features) { // Stays inside the row.
         const unsigned offset = uintptr_t(start) % 4, *aligned = (const unsigned *)(start - offset);
 #pragma unroll
         for (int i = 0; i < 8; i++)
@@ -47,22 +64,29 @@ static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t r
     return true;
 }
 
-// The same for four rows, whose stride must be 1: a word of each feature, transposed.
+// The same for four neighbouring rows, whose `row_stride` must be 1. It loads one word for each
+// feature, which holds all four rows, and transposes those in registers.
 static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t row, int64_t k,
                                                   int64_t features, unsigned (&words)[4][8]) {
-    const int64_t stride = rows.feature_stride;
-    const char *at = rows.data + row + k * stride;
-    const bool aligned = (uintptr_t(at) | stride) % 4 == 0;
+    const bool two_bit = rows.type == GK_TWO_BIT; // Then the four share a byte.
+    const int64_t place = gk_place_of(&rows, row, k), stride = rows.feature_stride >> 2 * two_bit;
+    const char *at = rows.data + (place >> 2 * two_bit);
+    const bool aligned = two_bit || (uintptr_t(at) | stride) % 4 == 0;
     const int margin = aligned ? 0 : 4; // Keeps the loads inside the array.
-    if (!is_byte_run(rows, k, features) || row < margin || row + 4 + margin > rows.count)
-        return false;
-    unsigned loaded[BYTE_RUN];
-    if (aligned) {
+    const bool applies =
+        two_bit ? place % 4 == 0 && k + BYTE_LINE <= features : is_byte_line(rows, k, features);
+    if (!applies || row < margin || row + 4 + margin > rows.count) return false;
+    unsigned loaded[BYTE_LINE];
+    if (two_bit) {
 #pragma unroll
-        for (int i = 0; i < BYTE_RUN; i++, at += stride) loaded[i] = *(const unsigned *)at;
+        for (int i = 0; i < BYTE_LINE; i++, at += stride)
+            loaded[i] = gk_spread_codes(*(const uint8_t *)at);
+    } else if (aligned) {
+#pragma unroll
+        for (int i = 0; i < BYTE_LINE; i++, at += stride) loaded[i] = *(const unsigned *)at;
     } else {
 #pragma unroll
-        for (int i = 0; i < BYTE_RUN; i++, at += stride) loaded[i] = load_unaligned(at);
+        for (int i = 0; i < BYTE_LINE; i++, at += stride) loaded[i] = load_unaligned(at);
     }
 #pragma unroll
     for (int i = 0; i < 8; i++) {
@@ -78,7 +102,7 @@ static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t r
     return true;
 }
 
-// gk_prepare of loaded bytes, but for the sentinel.
+// Does to loaded bytes what gk_prepare would, except for finding missing values (absent_in).
 static __device__ __forceinline__ void prepare_bytes(const gk_metric &metric, const gk_rows &rows,
                                                      unsigned (&words)[8]) {
     if (rows.type != GK_BOOL && metric.preparation != GK_TRUTH) return;
@@ -86,7 +110,12 @@ static __device__ __forceinline__ void prepare_bytes(const gk_metric &metric, co
     for (unsigned &word : words) word = __vsetne4(word, 0);
 }
 
-// 0xff for each byte that is missing.
-static __device__ __forceinline__ unsigned absent_in(const gk_metric &metric, unsigned word) {
-    return metric.has_sentinel ? __vcmpeq4(word, in_each_byte(metric.sentinel)) : 0;
+// 0xff for each byte that is missing. The sentinel may be one that only the other input can hold.
+static __device__ __forceinline__ unsigned absent_in(const gk_metric &metric, const gk_rows &rows,
+                                                     unsigned word) {
+    const double least = rows.type == GK_I8 ? INT8_MIN : 0;
+    const double sentinel = rows.type == GK_TWO_BIT ? GK_LAST_CODE : metric.sentinel;
+    const bool occurs = metric.has_sentinel && sentinel >= least && sentinel < least + 256 &&
+                        sentinel == floor(sentinel);
+    return occurs ? __vcmpeq4(word, in_each_byte(sentinel)) : 0;
 }

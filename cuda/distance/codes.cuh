@@ -2,55 +2,87 @@
 #pragma once
 
 #include "distance/bytes.cuh"
+#include "distance/pack.cuh"
 #include "distance/read.cuh"
 
-struct source {
+struct gk_source {
     gk_metric metric;
     gk_rows rows;
     int64_t features;
     double origin; // A code is a value less this, modulo 256.
     int top;
+    const uint8_t *limbs; // Of the weights, as in gk_code_frame; or NULL.
+    int *has_stray;       // NULL unless the range was guessed.
 };
 
+// `frame` is a gk_code_frame, or NULL.
+static inline gk_source gk_source_of(const gk_block *block, gk_side side, double origin,
+                                     char *frame) {
+    gk_code_frame *header = (gk_code_frame *)frame;
+    return {block->metric,
+            gk_rows_of(block, side),
+            block->features,
+            origin,
+            block->top,
+            frame && block->weights ? (const uint8_t *)(header + 1) : nullptr,
+            block->guessed ? &header->has_stray : nullptr};
+}
+
 // Turns loaded bytes into codes. Returns a bit for each one that is not missing: bit 8 b + i for
-// byte b of word i. The others mean nothing.
-static __device__ __forceinline__ unsigned to_codes(const source &from, unsigned (&words)[8]) {
+// byte b of word i. The codes of the others are 0.
+static __device__ __forceinline__ unsigned to_codes(const gk_source &from, unsigned (&words)[8]) {
     prepare_bytes(from.metric, from.rows, words);
+    const unsigned origin = in_each_byte(from.origin);
     unsigned present = ~0U;
     if (from.metric.has_sentinel) {
 #pragma unroll
-        for (int i = 0; i < 8; i++)
-            present &= ~(absent_in(from.metric, words[i]) & 0x01010101U << i);
+        for (int i = 0; i < 8; i++) {
+            const unsigned absent = absent_in(from.metric, from.rows, words[i]);
+            present &= ~(absent & 0x01010101U << i);
+            words[i] = (words[i] & ~absent) | (origin & absent);
+        }
     }
-    if (const unsigned origin = in_each_byte(from.origin)) {
+    if (origin) {
 #pragma unroll
         for (unsigned &word : words) word = __vsub4(word, origin);
     }
     return present;
 }
 
-// The codes of features [k, k + BYTE_RUN) of any type, and 0 past the end. Returns as to_codes.
-static __device__ __forceinline__ unsigned read_codes(const source &from, int64_t row, int64_t k,
+// The codes of features [k, k + BYTE_LINE) of any type, and 0 past the end. Returns as to_codes.
+static __device__ __forceinline__ unsigned read_codes(const gk_source &from, int64_t row, int64_t k,
                                                       unsigned (&codes)[8]) {
     if (row < from.rows.count && load_bytes(from.rows, row, k, from.features, codes))
         return to_codes(from, codes);
     unsigned present = 0;
 #pragma unroll
     for (unsigned &word : codes) word = 0;
+    if (row >= from.rows.count || k >= from.features) return 0;
 #pragma unroll 1
-    for (int run = 0; run < BYTE_RUN / RUN; run++, k += RUN) {
+    for (int line = 0; line < BYTE_LINE / LINE; line++, k += LINE) {
 #pragma unroll
-        for (int i = 0; i < 6; i++) codes[i] = codes[i + 2]; // Runs enter from the far end.
+        // Shift, so that every index is a constant.
+        for (int i = 0; i < 6; i++) codes[i] = codes[i + 2];
         codes[6] = codes[7] = 0;
-        if (row >= from.rows.count || k >= from.features) continue;
-        double values[RUN];
-        read_run(from.metric, from.rows, row, k, from.features, values);
+        if (k >= from.features) continue;
+        double values[LINE];
+        read_line(from.metric, from.rows, row, k, from.features, values);
 #pragma unroll
-        for (int i = 0; i < RUN; i++) {
+        for (int i = 0; i < LINE; i++) {
             if (k + i >= from.features || gk_is_absent(values[i])) continue;
             codes[6 + i / 4] |= (unsigned(int(values[i] - from.origin)) & 0xff) << i % 4 * 8;
-            present |= 1U << (i % 4 * 8 + 2 * run + i / 4);
+            present |= 1U << (i % 4 * 8 + 2 * line + i / 4);
         }
     }
     return present;
+}
+
+// In the line that starts at feature k, zeroes the codes whose weight is 0. Weights must be 0 or 1.
+static __device__ __forceinline__ void keep_selected(const gk_source &from, int64_t k,
+                                                     unsigned (&codes)[8]) {
+    if (!from.limbs) return;
+    unsigned weights[8];
+    load_aligned(from.limbs + k, weights);
+#pragma unroll
+    for (int i = 0; i < 8; i++) codes[i] &= weights[i] * 0xff;
 }

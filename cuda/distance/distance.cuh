@@ -1,32 +1,44 @@
-// The parts of the GPU's distance table (core/distance/block.h), and what their launchers share.
+// The parts of the GPU's distance table (core/distance/backend.h), and what their launchers share.
 #pragma once
 
 #include "common.cuh"
-#include "core/distance/block.h"
+#include "core/distance/backend.h"
 
 gk_status gk_cuda_inspect(gk_call *call, const gk_metric *metric, const gk_rows *rows,
                           int64_t features, gk_profile *profile);
 gk_status gk_cuda_compare(gk_call *call, const gk_rows *a, const gk_rows *b, int64_t features,
                           bool *equal);
-gk_status gk_cuda_measure(gk_call *call, const gk_rows *rows, int64_t features,
-                          const double *weights, gk_moments *moments);
+gk_status gk_cuda_measure(gk_call *call, const gk_metric *metric, const gk_rows *rows,
+                          int64_t features, const double *weights, gk_moments *moments);
 gk_status gk_cuda_project(gk_call *call, const gk_rows *rows, int64_t features,
                           const double *matrix, int64_t pitch, int64_t columns, gk_wide *out);
 gk_status gk_cuda_finish(gk_call *call, const gk_metric *metric, const double *sums,
-                         const gk_sink *sink);
+                         const gk_epilogue *epilogue);
 gk_status gk_cuda_mirror(gk_call *call, void *matrix, int64_t n, int64_t itemsize,
                          bool zero_diagonal);
-gk_status gk_cuda_nearest(gk_call *call, const gk_sink *block, const gk_nearest *nearest);
 
-// One for each family of loops.
-gk_status gk_cuda_general(gk_call *call, const gk_block *block);
-gk_status gk_cuda_direct(gk_call *call, const gk_block *block);
-gk_status gk_cuda_exact(gk_call *call, const gk_block *block);
-gk_status gk_cuda_gram(gk_call *call, const gk_block *block);
-gk_status gk_cuda_run(gk_call *call, const gk_block *block);
+// A tile loop with its packing.
+struct gk_cuda_loop {
+    void (*complete_format)(const gk_call *call, const gk_block *block, gk_format *format);
+    decltype(gk_distance_ops::find_frame) find_frame;
+    decltype(gk_distance_ops::pack) pack;
+    decltype(gk_distance_ops::multiply) multiply;
+};
 
-// Terms a second of a loop on the call's card; 0 if the card should not run it.
-double gk_cuda_rate(const gk_call *call, gk_loop loop);
+extern const gk_cuda_loop gk_elementwise_loop, gk_integer_loop, gk_gram_loop;
+
+static inline const gk_rows &gk_rows_of(const gk_block *block, gk_side side) {
+    return side == GK_A ? block->a : block->b;
+}
+
+// Waits for the queue, and reads one element.
+template <class T>
+static gk_status gk_download(gk_call *call, T *host, const T *resident) {
+    const int64_t size = sizeof(T);
+    const gk_array to = gk_dense(host, GK_U8, GK_HOST, 1, &size);
+    const gk_array from = gk_dense((void *)resident, GK_U8, call->device, 1, &size);
+    return call->backend->memory->copy(call, &to, &from, nullptr);
+}
 
 // Working memory, released in stream order when it goes out of scope.
 template <class T>
@@ -44,13 +56,7 @@ struct gk_scratch {
         GK_TRY(allocate(count));
         return call->backend->memory->zero(call, data, bytes(count));
     }
-    // Waits for the queue, and reads the first element.
-    gk_status download(T *host) const {
-        const int64_t size = sizeof(T);
-        const gk_array to = gk_dense(host, GK_U8, GK_HOST, 1, &size);
-        const gk_array from = gk_dense(data, GK_U8, call->device, 1, &size);
-        return call->backend->memory->copy(call, &to, &from, nullptr);
-    }
+    gk_status download(T *host) const { return gk_download(call, host, data); }
     static int64_t bytes(int64_t count) { return gk_max(count, 1) * int64_t(sizeof(T)); }
 };
 

@@ -1,85 +1,82 @@
-// Around both guarded products: the centre before them, and the safer routes after.
+// What both guarded products share: their centre, and their launches.
 #include "distance/gram.cuh"
 
 // Any centre gives the same distances; one near the data keeps the norms, and so the errors,
-// small. A fixed sample of `a` makes a query's results the same in every block of `b`.
+// small. It is the mean of this many rows of the first block.
 constexpr int SAMPLE = 32;
 
-// A warp for each feature.
-static __global__ void find_frame(gk_metric metric, gk_rows rows, int64_t features,
-                                  const double *weights, double2 *frame) {
+// A warp for each feature. With GK_SPLIT_SQUARE a value is two features: the centre is found from
+// the first (the high part), and the weight is that of the second.
+static __global__ void find_centre(gk_metric metric, gk_rows rows, int64_t features,
+                                   const double *weights, double2 *frame) {
+    const int parts = gk_parts_of(&metric);
     for (int64_t k = gk_thread_index() / 32; k < features; k += gk_thread_count() / 32) {
-        const double value = gk_read(&metric, &rows, threadIdx.x % 32 * rows.count / SAMPLE, k);
+        const double value =
+            gk_read(&metric, &rows, threadIdx.x % 32 * rows.count / SAMPLE, k * parts);
         const double mean = gk_warp_sum(isfinite(value) ? value / SAMPLE : 0);
-        if (threadIdx.x % 32 == 0) frame[k] = {mean, weights ? sqrt(weights[k]) : 1};
+        if (threadIdx.x % 32 == 0)
+            frame[k] = {mean, weights ? sqrt(weights[(k + 1) * parts - 1]) : 1};
     }
 }
 
-// A warp for each doubt, straight from the input.
-static __global__ void __launch_bounds__(THREADS)
-    settle_doubts(const __grid_constant__ gk_tiling tiling, gk_rows a, gk_centred b,
-                  const double *weights, const gk_doubt *doubts, int64_t count) {
-    for (int64_t at = gk_thread_index() / 32; at < count; at += gk_thread_count() / 32) {
-        const gk_doubt doubt = doubts[at];
-        const int64_t start = doubt.part * b.features_per_part;
-        const int64_t end = gk_min(start + b.features_per_part, b.features);
-        gk_wide wide = {0, 0};
-        for (int64_t k = start + threadIdx.x % 32; k < end; k += 32) {
-            const double gap =
-                gk_read(&b.metric, &a, doubt.row, k) - gk_read(&b.metric, &b.rows, doubt.column, k);
-            gk_wide_add(&wide, (weights ? weights[k] : 1) * (gap * gap));
-        }
-        const double sum = gk_warp_sum(gk_wide_value(wide));
-        if (threadIdx.x % 32 == 0) gk_emit_pair(&tiling, doubt.part, doubt.row, doubt.column, sum);
-    }
+static const gk_gram_kernels &kernels_of(const gk_block *block) {
+    return block->loop == GK_GRAM_FLOAT_LOOP ? gk_float_gram : gk_double_gram;
 }
 
-static gk_status attempt(gk_call *call, const gk_block *block, bool *done) {
-    // One pair alone costs some fifty in a tile, so this many add a fifth to the direct loop.
-    constexpr int64_t PAIRS_PER_DOUBT = 256;
-    const bool single = block->loop == GK_GRAM_FLOAT_LOOP;
-    const int step = single ? FLOAT_GRAM_STEP : DOUBLE_GRAM_STEP;
-    gk_scratch<double> partial(call);
-    gk_tiling tiling; // A doubtful sum must be replaceable, so it cannot join earlier ones yet.
-    GK_TRY(gk_plan_tiles(call, block, int(gk_ceil_div(block->features, step)), block->sink.joins,
-                         &partial, &tiling));
-
-    const gk_sink &sink = block->sink;
-    const int64_t pairs = sink.rows * sink.columns / (tiling.triangle ? 2 : 1);
-    const int64_t capacity =
-        (pairs / PAIRS_PER_DOUBT + gk_min(sink.rows, sink.columns)) * tiling.grid.y;
-    gk_scratch<double2> frame(call);
-    gk_scratch<unsigned long long> count(call);
-    gk_scratch<gk_doubt> doubts(call);
-    GK_TRY(frame.allocate(block->features));
-    GK_TRY(count.allocate_zeroed(1));
-    GK_TRY(doubts.allocate(capacity));
-    const gk_guard guard = {count.data, doubts.data, (unsigned long long)capacity};
-    const gk_centred source = {block->metric, block->b, block->features,
-                               int64_t(tiling.steps_per_part) * step, frame.data};
-
-    find_frame<<<gk_blocks_for(call, block->features, THREADS / 32), THREADS, 0, gk_stream(call)>>>(
-        block->metric, block->a, block->features, block->weights, frame.data);
-    GK_TRY((single ? gk_gram_float : gk_gram_double)(call, block, tiling, source, guard));
-    unsigned long long listed;
-    GK_TRY(count.download(&listed));
-    *done = listed <= guard.capacity;
-    if (!*done) return GK_OK;
-    if (listed > 0) {
-        settle_doubts<<<gk_blocks_for(call, int64_t(listed), THREADS / 32), THREADS, 0,
-                        gk_stream(call)>>>(tiling, block->a, source, block->weights, doubts.data,
-                                           int64_t(listed));
-        GK_TRY(gk_launched());
-    }
-    return gk_fold_parts(call, block, tiling, partial.data);
+static int64_t values_in_row(const gk_block *block) {
+    return block->features / gk_parts_of(&block->metric);
 }
 
-gk_status gk_cuda_gram(gk_call *call, const gk_block *block) {
-    bool done = false;
-    GK_TRY(attempt(call, block, &done));
-    if (done) return GK_OK;
-    gk_block again = *block;
-    again.loop = block->direct;
-    call->engines |= 1U << GK_DIRECT;
-    return gk_cuda_run(call, &again);
+static gk_tiling plan_tiles(const gk_call *call, const gk_block *block) {
+    const gk_gram_kernels &kernels = kernels_of(block);
+    gk_tile_shape shape = {kernels.k_tile * gk_parts_of(&block->metric)};
+    shape.span =
+        gk_best_span(call, block, kernels.products * gk_ceil_div(block->features, shape.k_tile));
+    if (kernels.products == 0) shape.span = 1;
+    return gk_plan_tiles(call, block, shape);
 }
+
+static void complete_format(const gk_call *call, const gk_block *block, gk_format *format) {
+    const gk_tiling tiling = plan_tiles(call, block);
+    format->split_features = tiling.split_features;
+    format->value_bytes = int64_t(tiling.k_tiles) * kernels_of(block).planes * SLAB_ROW;
+    format->term_bytes = tiling.grid.y * kernels_of(block).term_bytes;
+    format->frame_bytes = values_in_row(block) * sizeof(double2);
+}
+
+static gk_status find_frame(gk_call *call, const gk_block *block, const gk_format *, char *frame) {
+    find_centre<<<gk_blocks_for(call, values_in_row(block), THREADS / 32), THREADS, 0,
+                  gk_stream(call)>>>(block->metric, block->a, values_in_row(block), block->weights,
+                                     (double2 *)frame);
+    return gk_launched();
+}
+
+static gk_status pack(gk_call *call, const gk_block *block, const gk_format *format, gk_side side,
+                      const gk_packed *packed) {
+    const gk_gram_kernels &kernels = kernels_of(block);
+    const gk_centred from = {block->metric,
+                             gk_rows_of(block, side),
+                             values_in_row(block),
+                             format->split_features / gk_parts_of(&block->metric),
+                             (const double2 *)packed->frame,
+                             block->epilogue.single ? 7e-6 : 7e-13};
+    const gk_plane_storage to = {packed->values, kernels.planes,
+                                 int(gk_ceil_div(from.features, kernels.k_tile)), packed->terms};
+    const dim3 grid(unsigned(gk_panels(from.rows) * (TILE / 32)),
+                    unsigned(gk_ceil_div(from.features, from.split_features)));
+    kernels.pack<<<grid, PACK_THREADS, 0, gk_stream(call)>>>(from, to);
+    return gk_launched();
+}
+
+static gk_status multiply(gk_call *call, const gk_block *block, const gk_format *,
+                          const gk_packed *sides, gk_outcome *outcome) {
+    const gk_gram_kernels &kernels = kernels_of(block);
+    gk_pass pass(call, block, plan_tiles(call, block));
+    GK_TRY(pass.begin(false));
+    GK_TRY(kernels.launch(
+        call, pass.tiling,
+        {gk_product_of(block, sides, kernels.planes), {sides[GK_A].terms, sides[GK_B].terms}}));
+    return pass.end(outcome);
+}
+
+const gk_cuda_loop gk_gram_loop = {complete_format, find_frame, pack, multiply};

@@ -4,135 +4,117 @@
 // contract, and is listed to be computed again.
 #pragma once
 
+#include "distance/product.cuh"
 #include "distance/read.cuh"
-#include "distance/tensor.cuh"
 
-struct gk_doubt {
-    int row, column, part;
-};
-
-struct gk_guard {
-    unsigned long long *count; // Of doubts; past `capacity`, the block is given up.
-    gk_doubt *doubts;
-    unsigned long long capacity;
-};
-
+// The rows to pack, and how to centre them. With GK_SPLIT_SQUARE a value is two of the block's
+// features, and counts as one here.
 struct gk_centred {
     gk_metric metric;
     gk_rows rows;
-    int64_t features, features_per_part;
+    int64_t features, split_features;
     const double2 *frame; // For each feature, its centre and the root of its weight.
+    double tolerance;     // The relative error that the product may add.
 };
 
-// A row's share of a result, in one part. The dot product is to be multiplied by both scales.
+// A row's share of a result, in one split. The dot product is to be multiplied by both scales.
 template <class T>
 struct alignas(4 * sizeof(T)) gk_row_terms {
     T scale, norm, threshold;
 };
 
-template <class T>
 struct gk_gram_job {
-    gk_slabs packed;
-    const gk_row_terms<T> *a, *b; // [part][padded rows]
-    gk_guard guard;
+    gk_product product;
+    const char *terms[2]; // By gk_side: gk_row_terms, [row][split].
 };
 
-// Each packs both sides and runs its tiles.
-gk_status gk_gram_float(gk_call *call, const gk_block *block, const gk_tiling &tiling,
-                        gk_centred source, const gk_guard &guard);
-gk_status gk_gram_double(gk_call *call, const gk_block *block, const gk_tiling &tiling,
-                         gk_centred source, const gk_guard &guard);
+// One of the two products.
+struct gk_gram_kernels {
+    void (*pack)(gk_centred from, gk_plane_storage to);
+    gk_status (*launch)(gk_call *call, const gk_tiling &tiling, gk_gram_job job);
+    int k_tile;     // The features in a k-tile.
+    int planes;     // Of each packed row.
+    int products;   // How many products of two planes it adds; 0 if it has no wide tile.
+    int term_bytes; // Of gk_row_terms.
+};
 
-// Features in a step.
-constexpr int FLOAT_GRAM_STEP = SLAB_ROW, DOUBLE_GRAM_STEP = SLAB / TILE / sizeof(double);
+extern const gk_gram_kernels gk_float_gram, gk_double_gram;
 
-// A packing block has a lane for each of its rows, and a warp for each of SLOTS shares of a part.
+// A packing block has 32 rows, and SLOTS threads for each, which take its lines in turn.
 constexpr int SLOTS = 16, PACK_THREADS = 32 * SLOTS;
 
-// Centred and weighted values, zero in the padding. Notes whether any was a fraction as stored.
+struct gk_packer {
+    int row, slot;
+
+    // A warp's accesses cost by the cache lines that they touch. So where a row lies along memory,
+    // four lanes take neighbouring lines of it.
+    __device__ explicit gk_packer(const gk_rows &rows) {
+        const int lane = int(threadIdx.x % 32), warp = int(threadIdx.x / 32);
+        const bool along = gk_is_row_major(&rows);
+        row = along ? warp % 4 * 8 + lane / 4 : lane;
+        slot = along ? warp / 4 * 4 + lane % 4 : warp;
+    }
+};
+
+// Centred and weighted values, zero in the padding. Clears `owed` (see may_be_owed) on meeting a
+// stored value that is not a whole number of up to 16 bits.
 static __device__ __forceinline__ void read_centred(const gk_centred &from, int64_t row, int64_t k,
-                                                    double (&values)[RUN], bool *fraction) {
+                                                    double (&values)[LINE], bool *owed) {
     const bool inside = row < from.rows.count && k < from.features;
-    if (inside) read_run(from.metric, from.rows, row, k, from.features, values);
+    const bool projected = from.metric.step == GK_SPLIT_SQUARE;
+    if (inside && !projected) read_line(from.metric, from.rows, row, k, from.features, values);
 #pragma unroll
-    for (int i = 0; i < RUN; i++) {
-        if (inside && k + i < from.features) {
-            if (!*fraction) *fraction = values[i] != floor(values[i]);
-            const double2 frame = from.frame[k + i];
-            values[i] = (values[i] - frame.x) * frame.y;
-        } else {
+    for (int i = 0; i < LINE; i++) {
+        if (!inside || k + i >= from.features) {
             values[i] = 0;
+            continue;
+        }
+        const double2 frame = from.frame[k + i];
+        if (projected) {
+            const gk_wide value =
+                ((const gk_wide *)(from.rows.data + row * from.rows.row_stride))[k + i];
+            values[i] = (value.high - frame.x + value.low) * frame.y;
+        } else {
+            if (*owed) *owed = values[i] == floor(values[i]) && fabs(values[i]) <= UINT16_MAX;
+            values[i] = (values[i] - frame.x) * frame.y;
         }
     }
 }
 
-// Rows of whole numbers are owed exact results, which no threshold gives.
-static __device__ __forceinline__ bool may_be_inexact(const gk_centred &from, bool fraction) {
-    return fraction || from.metric.weighted || from.rows.maps;
+// The contract promises exact results for unweighted rows of small whole numbers, and this product
+// cannot give them. Such a row is `owed`: its threshold is NaN, so all its pairs are doubts.
+static __device__ __forceinline__ bool may_be_owed(const gk_centred &from) {
+    return !from.metric.weighted && !from.rows.maps;
 }
 
-// The same answer for the whole thread block.
-static __device__ __forceinline__ bool gk_given_up(const gk_guard &guard) {
-    const volatile unsigned long long *count = guard.count;
-    return __syncthreads_or(threadIdx.x == 0 && *count > guard.capacity);
-}
-
-static __device__ __forceinline__ void list_doubts(const gk_guard &guard, bool doubtful, int64_t i,
-                                                   int64_t j) {
-    const unsigned lanes = __ballot_sync(ALL_LANES, doubtful), lane = threadIdx.x % 32;
-    unsigned long long at = 0;
-    if (lanes && lane == 0) at = atomicAdd(guard.count, (unsigned long long)__popc(lanes));
-    at = __shfl_sync(ALL_LANES, at, 0) + __popc(lanes & ((1U << lane) - 1));
-    if (doubtful && at < guard.capacity) guard.doubts[at] = {int(i), int(j), int(blockIdx.y)};
-}
-
+// `dot(i)` is as in tensor.cuh, for the panel of columns `column`.
 template <class T, class Dot>
-static __device__ __forceinline__ void gk_emit_guarded(const gk_tiling &tiling, const gk_tile &tile,
-                                                       const gk_gram_job<T> &job, Dot dot) {
-    const int64_t a_panels = job.a == job.b ? tiling.columns : tiling.rows;
-    const gk_row_terms<T> own = job.a[(blockIdx.y * a_panels + tile.row) * TILE +
-                                      threadIdx.x / 32 * WARP_ROWS + threadIdx.x % WARP_ROWS];
+static __device__ __forceinline__ void gk_guarded_epilogue(const gk_tiling &tiling,
+                                                           const gk_gram_job &job, int64_t row,
+                                                           int64_t column, Dot dot) {
+    if (row >= job.product.panels[GK_A] || column >= job.product.panels[GK_B]) return;
+    const auto terms = [&](gk_side side, int64_t at) {
+        return ((const gk_row_terms<T> *)job.terms[side])[at * gridDim.y + blockIdx.y];
+    };
+    const gk_warp_epilogue warp(tiling, row, column);
+    const gk_row_terms<T> own = terms(GK_A, warp.i + threadIdx.x % WARP_ROWS);
     gk_row_terms<T> b[4];
-    gk_read_staged(job.b + (blockIdx.y * int64_t(tiling.columns) + tile.column) * TILE, b);
-    const gk_writer writer(tiling, tile, 0);
-    gk_emit_fragments<T>(dot, [&](int r, T(&values)[4]) {
-        const T scale = -2 * __shfl_sync(ALL_LANES, own.scale, r);
-        const T norm = __shfl_sync(ALL_LANES, own.norm, r);
-        const T threshold = __shfl_sync(ALL_LANES, own.threshold, r);
+#pragma unroll
+    for (int c = 0; c < 4; c++) b[c] = terms(GK_B, warp.j + 32 * c);
+    gk_for_each_fragment_row<T>(dot, [&](int r, T(&values)[AT_ONCE<T>]) {
         unsigned doubtful = 0;
 #pragma unroll
-        for (int c = 0; c < 4; c++) {
-            values[c] = fma(scale * b[c].scale, values[c], norm + b[c].norm);
-            if (writer.wants(r, c) && !(values[c] >= threshold + b[c].threshold))
-                doubtful |= 1U << c;
+        for (int n = 0; n < AT_ONCE<T> / 4; n++) {
+            const T scale = -2 * __shfl_sync(ALL_LANES, own.scale, r + n);
+            const T norm = __shfl_sync(ALL_LANES, own.norm, r + n);
+            const T threshold = __shfl_sync(ALL_LANES, own.threshold, r + n);
+#pragma unroll
+            for (int c = 0; c < 4; c++) {
+                T &value = values[4 * n + c];
+                value = fma(scale * b[c].scale, value, norm + b[c].norm);
+                if (!(value >= threshold + b[c].threshold)) doubtful |= 1U << (4 * n + c);
+            }
         }
-        writer.emit(r, values);
-        if (!__any_sync(ALL_LANES, doubtful)) return;
-#pragma unroll 1
-        for (int c = 0; c < 4; c++)
-            list_doubts(job.guard, doubtful >> c & 1, writer.i + r, writer.j + 32 * c);
+        warp.apply(r, warp.without_doubts(r, warp.wanted<AT_ONCE<T>>(r), doubtful), values);
     });
-}
-
-// Packs both sides with `pack`, at `planes` slabs a step, and runs `tiles` on them.
-template <class T>
-static gk_status gk_run_gram(gk_call *call, const gk_block *block, const gk_tiling &tiling,
-                             gk_centred source, const gk_guard &guard, int planes,
-                             void (*pack)(gk_centred, int, char *, gk_row_terms<T> *),
-                             void (*tiles)(gk_tiling, gk_gram_job<T>)) {
-    gk_packed<char> packed(call);
-    gk_packed<gk_row_terms<T>> terms(call);
-    GK_TRY(packed.allocate(block, block->nested, int64_t(planes) * tiling.steps * SLAB));
-    GK_TRY(terms.allocate(block, block->nested, int64_t(tiling.grid.y) * TILE));
-    const auto pack_side = [&](const gk_rows &rows, char *to, gk_row_terms<T> *row_terms) {
-        source.rows = rows;
-        const dim3 grid(unsigned(gk_panels(rows) * (TILE / 32)), tiling.grid.y);
-        pack<<<grid, PACK_THREADS, 0, gk_stream(call)>>>(source, tiling.steps, to, row_terms);
-    };
-    pack_side(block->b, packed.b.data, terms.b.data);
-    if (!block->nested) pack_side(block->a, packed.a(), terms.a());
-    GK_TRY(gk_launched());
-    return gk_launch_tiles(
-        call, tiles, TENSOR_BYTES, tiling,
-        gk_gram_job<T>{{packed.a(), packed.b.data}, terms.a(), terms.b.data, guard});
 }

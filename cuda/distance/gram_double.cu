@@ -1,7 +1,8 @@
 // The guarded product in float64, on the tensor cores that Ampere introduced.
+#include "distance/compensated.cuh"
 #include "distance/gram.cuh"
-#include "distance/runs.cuh"
 
+constexpr int DOUBLE_GRAM_K_TILE = SLAB_ROW / sizeof(double);
 constexpr int GRAM_RUN = 1024; // Features that the tensor cores add in a row.
 
 // A slab is [feature][row], with rows permuted so that a fragment's four features meet in no bank.
@@ -10,41 +11,42 @@ static __device__ __forceinline__ int in_slab(int feature, int row) {
 }
 
 static __global__ void __launch_bounds__(PACK_THREADS)
-    pack_centred(const __grid_constant__ gk_centred from, int steps, char *packed,
-                 gk_row_terms<double> *terms) {
+    pack_centred(const __grid_constant__ gk_centred from, gk_plane_storage packed) {
     __shared__ double norms[SLOTS][32];
-    __shared__ bool fractions[SLOTS][32];
-    const int lane = int(threadIdx.x % 32), slot = int(threadIdx.x / 32);
-    const int64_t row = int64_t(blockIdx.x) * 32 + lane, depth = int64_t(steps) * DOUBLE_GRAM_STEP;
-    const int64_t start = blockIdx.y * from.features_per_part;
-    const int64_t end = gk_min(start + from.features_per_part, depth);
-    bool fraction = false;
+    __shared__ bool owing[SLOTS][32];
+    const auto [own, slot] = gk_packer(from.rows);
+    const int64_t row = int64_t(blockIdx.x) * 32 + own,
+                  depth = int64_t(packed.slabs) * DOUBLE_GRAM_K_TILE;
+    const int64_t start = blockIdx.y * from.split_features;
+    const int64_t end = gk_min(start + from.split_features, depth);
+    bool owed = may_be_owed(from);
     gk_wide squares = {0, 0};
-    for (int64_t k = start + slot * RUN; k < end; k += SLOTS * RUN) {
-        double values[RUN], run = 0;
-        read_centred(from, row, k, values, &fraction);
-        double *to = (double *)packed + (row / TILE * depth + k) * TILE;
+    for (int64_t k = start + slot * LINE; k < end; k += SLOTS * LINE) {
+        double values[LINE], run = 0;
+        read_centred(from, row, k, values, &owed);
+        double *to = (double *)packed.values + (row / TILE * depth + k) * TILE;
 #pragma unroll
-        for (int i = 0; i < RUN; i++) {
+        for (int i = 0; i < LINE; i++) {
             to[in_slab(i, int(row % TILE))] = values[i];
             run = fma(values[i], values[i], run);
         }
         gk_wide_add(&squares, run);
     }
-    norms[slot][lane] = gk_wide_value(squares);
-    fractions[slot][lane] = fraction;
+    norms[slot][own] = gk_wide_value(squares);
+    owing[slot][own] = owed;
     __syncthreads();
     if (slot > 0) return;
 
     double norm = 0;
     for (int other = 0; other < SLOTS; other++) {
-        norm += norms[other][lane];
-        fraction |= fractions[other][lane];
+        norm += norms[other][own];
+        owed &= owing[other][own];
     }
-    const bool usable = norm > 1e-280 && norm < 1e300 && may_be_inexact(from, fraction);
+    const bool usable = norm > 1e-280 && norm < 1e300 && !owed;
     const double error =
         double(gk_min(end - start, GRAM_RUN) + 64) * 0x1p-53 * norm; // docs/guard.md
-    terms[int64_t(blockIdx.y) * gridDim.x * 32 + row] = {1, norm, usable ? error / 7e-13 : NAN};
+    ((gk_row_terms<double> *)packed.norms)[row * gridDim.y + blockIdx.y] = {
+        1, norm, usable ? error / from.tolerance : NAN};
 }
 
 // Sixteen rows x eight columns x eight features.
@@ -63,30 +65,33 @@ static __device__ __forceinline__ void multiply([[maybe_unused]] double *s,
             : "+d"(s[i % 2 * 2]), "+d"(s[i % 2 * 2 + 1])
             : "d"(a[i]), "d"(b[i / 2]));
 #else
-    __trap(); // gk_cuda_rate keeps Turing's code from here.
+    __trap(); // gk_gpu_rates keeps Turing's code from here.
 #endif
 }
 
 static __global__ void __launch_bounds__(THREADS, 1)
     double_tiles(const __grid_constant__ gk_tiling tiling,
-                 const __grid_constant__ gk_gram_job<double> job) {
-    constexpr int RUN_STEPS = GRAM_RUN / DOUBLE_GRAM_STEP;
+                 const __grid_constant__ gk_gram_job job) {
+    constexpr int RUN_K_TILES = GRAM_RUN / DOUBLE_GRAM_K_TILE;
     gk_tile tile;
-    if (!gk_find_tile(tiling, &tile) || gk_given_up(job.guard)) return;
+    if (!gk_find_tile(tiling, &tile) || gk_given_up(tiling.guard)) return;
     const int feature = int(threadIdx.x % 4), line = int(threadIdx.x % 32 / 4);
     const int row = int(threadIdx.x / 32) * WARP_ROWS + line;
     double sums[64] = {};
-    gk_totals<double> totals;
+    gk_totals<double, 64> totals;
     gk_pipeline<SLAB, TENSOR_STAGES>(
-        tile.steps,
-        [&](int step) {
-            return gk_slabs{job.packed.a + (tile.row * tiling.steps + tile.first + step) * SLAB,
-                            job.packed.b + (tile.column * tiling.steps + tile.first + step) * SLAB};
+        tile.k_tiles,
+        [&](int k_tile) {
+            return gk_slabs{job.product.values[GK_A] +
+                                (tile.row * tiling.k_tiles + tile.first + k_tile) * SLAB,
+                            job.product.values[GK_B] +
+                                (tile.column * tiling.k_tiles + tile.first + k_tile) * SLAB};
         },
-        [&](int step, gk_slabs slabs) {
-            if (step > 0 && step % RUN_STEPS == 0) totals.end_run(sums, step == RUN_STEPS);
+        [&](int k_tile, gk_slabs slabs) {
+            if (k_tile > 0 && k_tile % RUN_K_TILES == 0)
+                totals.end_run(sums, k_tile == RUN_K_TILES);
 #pragma unroll
-            for (int k = 0; k < DOUBLE_GRAM_STEP; k += 8) {
+            for (int k = 0; k < DOUBLE_GRAM_K_TILE; k += 8) {
                 const double *x = (const double *)slabs.a + k * TILE;
                 const double *y = (const double *)slabs.b + k * TILE;
                 const int upper = in_slab(feature, row), lower = in_slab(feature, row + 8);
@@ -98,11 +103,13 @@ static __global__ void __launch_bounds__(THREADS, 1)
                 }
             }
         });
-    if (tile.steps > RUN_STEPS) totals.add_to(sums);
-    gk_emit_guarded(tiling, tile, job, [&](int i) { return sums[i]; });
+    if (tile.k_tiles > RUN_K_TILES) totals.add_to(sums);
+    gk_guarded_epilogue<double>(tiling, job, tile.row, tile.column, [&](int i) { return sums[i]; });
 }
 
-gk_status gk_gram_double(gk_call *call, const gk_block *block, const gk_tiling &tiling,
-                         gk_centred source, const gk_guard &guard) {
-    return gk_run_gram<double>(call, block, tiling, source, guard, 1, pack_centred, double_tiles);
+static gk_status launch(gk_call *call, const gk_tiling &tiling, gk_gram_job job) {
+    return gk_launch_tiles(call, double_tiles, TENSOR_BYTES, tiling, job);
 }
+
+const gk_gram_kernels gk_double_gram = {
+    pack_centred, launch, DOUBLE_GRAM_K_TILE, 1, 0, sizeof(gk_row_terms<double>)};

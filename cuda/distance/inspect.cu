@@ -4,7 +4,8 @@
 
 constexpr int INSPECT_THREADS = 256;
 
-// All three only grow, from zero. Bounds are keys that order as their doubles do.
+// All three start at zero and only grow, so atomicMax can update them. The two bounds are stored by
+// to_key, as integers that order as the doubles do.
 struct findings {
     unsigned long long highest, negated_lowest, fraction;
 };
@@ -24,28 +25,30 @@ static double from_key(unsigned long long key) {
 static __global__ void __launch_bounds__(INSPECT_THREADS, 3)
     find_range(const __grid_constant__ gk_metric metric, const __grid_constant__ gk_rows rows,
                int64_t features, findings *found) {
-    const int64_t runs = gk_ceil_div(features, BYTE_RUN);
+    const int64_t items = gk_ceil_div(features, BYTE_LINE);
     const unsigned bias = rows.type == GK_I8 ? 0x80808080U : 0; // Makes signed bytes unsigned.
     unsigned low_bytes = ~0U, high_bytes = 0;
     double lowest = INFINITY, highest = -INFINITY;
     bool whole = true;
-    for (int64_t at = gk_thread_index(); whole && at < rows.count * runs; at += gk_thread_count()) {
-        const int64_t row = rows.count == 1 ? 0 : at / runs, start = (at - row * runs) * BYTE_RUN;
+    for (int64_t at = gk_thread_index(); whole && at < rows.count * items;
+         at += gk_thread_count()) {
+        const int64_t row = rows.count == 1 ? 0 : at / items,
+                      start = (at - row * items) * BYTE_LINE;
         unsigned words[8];
         if (load_bytes(rows, row, start, features, words)) {
             prepare_bytes(metric, rows, words);
 #pragma unroll
             for (const unsigned word : words) {
-                const unsigned absent = absent_in(metric, word);
+                const unsigned absent = absent_in(metric, rows, word);
                 low_bytes = __vminu4(low_bytes, (word ^ bias) | absent);
                 high_bytes = __vmaxu4(high_bytes, (word ^ bias) & ~absent);
             }
             continue;
         }
 #pragma unroll 1
-        for (int64_t k = start; whole && k < gk_min(start + BYTE_RUN, features); k += RUN) {
-            double values[RUN];
-            read_run(metric, rows, row, k, features, values);
+        for (int64_t k = start; whole && k < gk_min(start + BYTE_LINE, features); k += LINE) {
+            double values[LINE];
+            read_line(metric, rows, row, k, features, values);
 #pragma unroll
             for (const double value : values) {
                 if (gk_is_absent(value)) continue;
@@ -78,7 +81,8 @@ static __global__ void __launch_bounds__(INSPECT_THREADS, 3)
     atomicMax(&found->negated_lowest, to_key(-lowest));
 }
 
-// The order of values does not matter here, so rows run along memory, and merge where they abut.
+// The order of values does not matter here. So transpose the view if that makes its rows run along
+// memory, and treat it as one long row if there are no gaps between them.
 static void straighten(gk_rows *rows, int64_t *features) {
     const gk_rows given = *rows;
     if (*features == 1 || !gk_is_row_major(rows)) {
@@ -99,9 +103,9 @@ gk_status gk_cuda_inspect(gk_call *call, const gk_metric *metric, const gk_rows 
     straighten(&lines, &features);
     gk_scratch<findings> resident(call);
     GK_TRY(resident.allocate_zeroed(1));
-    const int64_t runs = lines.count * gk_ceil_div(features, BYTE_RUN);
-    find_range<<<gk_blocks_for(call, runs, INSPECT_THREADS), INSPECT_THREADS, 0, gk_stream(call)>>>(
-        *metric, lines, features, resident.data);
+    const int64_t items = lines.count * gk_ceil_div(features, BYTE_LINE);
+    find_range<<<gk_blocks_for(call, items, INSPECT_THREADS), INSPECT_THREADS, 0,
+                 gk_stream(call)>>>(*metric, lines, features, resident.data);
     GK_TRY(gk_launched());
     findings found;
     GK_TRY(resident.download(&found));

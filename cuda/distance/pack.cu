@@ -1,60 +1,117 @@
-// Packs for the loops that take one feature, or one word of codes, at a time.
+// Packs for the elementwise loop, and turns weights into bytes for the loops that take codes.
 #include "distance/pack.cuh"
 
 #include "distance/codes.cuh"
 
-// A thread packs eight levels of one row, and a warp's rows are neighbours.
+static __device__ __forceinline__ void set_gap(float *value) {
+    *value = __int_as_float(PACKED_GAP);
+}
+
+static __device__ __forceinline__ void set_gap(double *value) {
+    *value = __hiloint2double(PACKED_GAP, 0);
+}
+
+// Packs a line of values, and returns a bit for each that is there.
+template <class T>
+static __device__ __forceinline__ unsigned pack_line(const gk_source &from, const double *zeroing,
+                                                     int64_t row, int64_t k, T *to) {
+    double values[LINE] = {};
+    if (row < from.rows.count && k < from.features)
+        read_line(from.metric, from.rows, row, k, from.features, values);
+    unsigned present = 0;
+#pragma unroll
+    for (int i = 0; i < LINE; i++) {
+        T value = k + i < from.features ? T(values[i]) : 0;
+        if (from.metric.skips && k + i < from.features) {
+            if (isnan(value)) value = NAN;
+            if (gk_is_absent(values[i]))
+                set_gap(&value);
+            else
+                present |= 1U << i;
+        }
+        if (zeroing && k + i < from.features && !(zeroing[k + i] > 0)) value = 0;
+        to[i * TILE] = value;
+    }
+    return present;
+}
+
+// A thread packs a line of one row's words, and a warp's rows are neighbours. A feature whose
+// weight in `zeroing` is 0 becomes 0.
 template <class T>
 static __global__ void __launch_bounds__(THREADS)
-    pack_levels(const __grid_constant__ source from, int64_t depth, int64_t items, T *packed) {
+    pack_words(const __grid_constant__ gk_source from, const double *zeroing, int64_t depth,
+               int64_t items, gk_packed packed) {
     const int64_t panels = gk_ceil_div(from.rows.count, TILE);
     for (int64_t item = gk_thread_index(); item < items; item += gk_thread_count()) {
-        const int64_t group = item / TILE, runs = depth / RUN;
+        const int64_t group = item / TILE, lines = depth / LINE;
         const bool along = gk_is_row_major(&from.rows); // Neighbouring groups read neighbours.
-        const int64_t panel = along ? group / runs : group % panels;
-        const int64_t level = (along ? group % runs : group / panels) * RUN;
+        const int64_t panel = along ? group / lines : group % panels;
+        const int64_t line = along ? group % lines : group / panels;
         const int64_t row = panel * TILE + item % TILE;
-        T *to = packed + (panel * depth + level) * TILE + item % TILE;
+        T *to = (T *)packed.values + (panel * depth + line * LINE) * TILE + item % TILE;
         if constexpr (T(0.5) == 0) {
             unsigned codes[8];
-            read_codes(from, row, 4 * level, codes);
+            read_codes(from, row, line * BYTE_LINE, codes);
+            keep_selected(from, line * BYTE_LINE, codes);
 #pragma unroll
-            for (int i = 0; i < RUN; i++) to[i * TILE] = codes[i];
+            for (int i = 0; i < LINE; i++) to[i * TILE] = codes[i];
         } else {
-            double values[RUN] = {};
-            if (row < from.rows.count && level < from.features)
-                read_run(from.metric, from.rows, row, level, from.features, values);
-#pragma unroll
-            for (int i = 0; i < RUN; i++)
-                to[i * TILE] = level + i < from.features ? T(values[i]) : 0;
+            static_assert(LINE == 8, "a line's bits make one byte of a mask");
+            const unsigned present = pack_line(from, zeroing, row, line * LINE, to);
+            const int64_t mask = panel * gk_ceil_div(lines, sizeof(uint4)) + line / sizeof(uint4);
+            if (from.metric.skips)
+                packed.terms[(mask * TILE + item % TILE) * sizeof(uint4) + line % sizeof(uint4)] =
+                    char(present);
         }
     }
 }
 
-template <class T>
-static gk_status pack_sides(gk_call *call, const gk_block *block, int64_t depth,
-                            gk_packed<T> *packed) {
-    GK_TRY(packed->allocate(block, block->nested, depth * TILE));
-    const auto pack = [&](const gk_rows &rows, T *to) {
-        const int64_t items = gk_panels(rows) * TILE * depth / RUN;
-        pack_levels<<<gk_blocks_for(call, items, THREADS), THREADS, 0, gk_stream(call)>>>(
-            source{block->metric, rows, block->features, block->lowest, block->top}, depth, items,
-            to);
-    };
-    pack(block->b, packed->b.data);
-    if (!block->nested) pack(block->a, packed->a());
+gk_status gk_pack_words(gk_call *call, const gk_block *block, const gk_format *format, gk_side side,
+                        const gk_packed *packed) {
+    const bool codes = block->loop == GK_BYTE_ABS_LOOP, doubles = block->loop == GK_DOUBLE_LOOP;
+    const gk_source from =
+        gk_source_of(block, side, block->lowest, codes ? packed->frame : nullptr);
+    const int64_t rows = gk_panels(from.rows) * TILE,
+                  depth = format->value_bytes / (doubles ? 8 : 4);
+    const int64_t items = rows * depth / LINE;
+    GK_TRY(call->backend->memory->zero(call, packed->terms, rows * format->term_bytes));
+    const auto kernel = codes     ? pack_words<unsigned>
+                        : doubles ? pack_words<double>
+                                  : pack_words<float>;
+    kernel<<<gk_blocks_for(call, items, THREADS), THREADS, 0, gk_stream(call)>>>(
+        from, block->metric.step == GK_MAX ? block->weights : nullptr, depth, items, *packed);
     return gk_launched();
 }
 
-gk_status gk_pack(gk_call *call, const gk_block *block, int64_t depth, gk_packed<float> *packed) {
-    return pack_sides(call, block, depth, packed);
+static gk_limbs limbs_of(const gk_block *block) {
+    return block->loop == GK_TABLE_LOOP ? block->limbs : gk_limbs{block->weights ? 1 : 0, 1};
 }
 
-gk_status gk_pack(gk_call *call, const gk_block *block, int64_t depth, gk_packed<double> *packed) {
-    return pack_sides(call, block, depth, packed);
+int64_t gk_code_frame_bytes(const gk_block *block) {
+    if (!block->weights && !block->guessed) return 0;
+    return int64_t(sizeof(gk_code_frame)) +
+           limbs_of(block).count * gk_round_up(block->features, CHUNK);
 }
 
-gk_status gk_pack(gk_call *call, const gk_block *block, int64_t depth,
-                  gk_packed<unsigned> *packed) {
-    return pack_sides(call, block, depth, packed);
+static __global__ void split_weights(const double *weights, int64_t features, gk_limbs limbs,
+                                     gk_code_frame *frame) {
+    if (gk_thread_index() == 0) *frame = {};
+    const int64_t padded = weights ? gk_round_up(features, CHUNK) : 0;
+    for (int64_t k = gk_thread_index(); k < padded; k += gk_thread_count()) {
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): without weights, `padded` is 0.
+        double units = k < features ? rint(weights[k] / limbs.unit) : 0;
+        for (int limb = 0; limb < limbs.count; limb++) {
+            const double above = floor(units / (1 << GK_LIMB_BITS));
+            ((uint8_t *)(frame + 1))[limb * padded + k] =
+                uint8_t(units - above * (1 << GK_LIMB_BITS));
+            units = above;
+        }
+    }
+}
+
+gk_status gk_find_code_frame(gk_call *call, const gk_block *block, const gk_format *, char *frame) {
+    const unsigned blocks = gk_blocks_for(call, block->weights ? block->features : 1, THREADS);
+    split_weights<<<blocks, THREADS, 0, gk_stream(call)>>>(block->weights, block->features,
+                                                           limbs_of(block), (gk_code_frame *)frame);
+    return gk_launched();
 }

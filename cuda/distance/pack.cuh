@@ -3,46 +3,89 @@
 
 #include "distance/tiles.cuh"
 
-// The packed forms of a block's two sides. When `a` is the start of `b`, one form serves both.
-template <class T>
-struct gk_packed {
-    gk_scratch<T> own_a, b;
+// The elementwise loop takes [panel][word][TILE], in whole k-tiles of words. A word is a float, a
+// double or four codes.
+constexpr int K_TILE = 16;
 
-    explicit gk_packed(gk_call *call) : own_a(call), b(call) {}
-    T *a() const { return own_a.data ? own_a.data : b.data; }
+// If the metric skips, the row terms are [panel][mask][TILE]: a bit for each feature that is there.
+constexpr int MASK_K_TILES = 8 * sizeof(uint4) / K_TILE;
 
-    gk_status allocate(const gk_block *block, bool shared, int64_t per_panel) {
-        GK_TRY(b.allocate(gk_panels(block->b) * per_panel));
-        return shared ? GK_OK : own_a.allocate(gk_panels(block->a) * per_panel);
-    }
-};
+// A missing value is packed as a NaN with these high 32 bits, which no other packed value has.
+constexpr int PACKED_GAP = 0x7ffa5e17;
 
-// [panel][depth][TILE], where `depth` is a multiple of 8: floats, doubles, or words of four codes.
-gk_status gk_pack(gk_call *call, const gk_block *block, int64_t depth, gk_packed<float> *packed);
-gk_status gk_pack(gk_call *call, const gk_block *block, int64_t depth, gk_packed<double> *packed);
-gk_status gk_pack(gk_call *call, const gk_block *block, int64_t depth, gk_packed<unsigned> *packed);
+static __device__ __forceinline__ bool gk_is_packed_gap(float value) {
+    return __float_as_int(value) == PACKED_GAP;
+}
 
-// Tensor cores take slabs of TILE rows x 128 bytes. Within a row, the 16-byte pieces are permuted
-// so that eight rows never meet in a bank of shared memory.
+static __device__ __forceinline__ bool gk_is_packed_gap(double value) {
+    return __double2hiint(value) == PACKED_GAP;
+}
+
+gk_status gk_pack_words(gk_call *call, const gk_block *block, const gk_format *format, gk_side side,
+                        const gk_packed *packed);
+
+// Tensor cores take [panel][plane][slab], a slab being TILE rows x 128 bytes. Within a row, the
+// 16-byte pieces are permuted so that eight rows never meet in a bank of shared memory.
 constexpr int SLAB_ROW = 128, SLAB = TILE * SLAB_ROW;
 
 static __device__ __forceinline__ int gk_in_slab(int row, int byte) {
     return row * SLAB_ROW + (byte ^ row % 8 * 16);
 }
 
-// Integer products are packed, and split into parts, in chunks of this many features.
+// Codes are packed in chunks of as many features as a slab of bits holds.
 constexpr int CHUNK = 8 * SLAB_ROW;
 
-// One side of an integer product, as [panel][plane][slab].
-struct gk_integer_form {
-    bool bits; // Else one plane of bytes, centred on zero.
-    gk_planes planes;
-    bool second; // Use the planes' sets for `b`.
-    int slabs;   // In a plane.
-    int chunks_per_part;
-    char *packed;
-    int *norms; // [part][padded rows]: each row's dot with itself. Zeroed by the caller; or NULL.
+// The frame of a loop that takes codes. The weights follow it as bytes, [limb][whole chunks]; those
+// that only select features have one limb.
+struct alignas(16) gk_code_frame {
+    int has_stray; // Packing met a value outside a guessed range.
 };
 
-gk_status gk_pack_integers(gk_call *call, const gk_block *block, const gk_rows &rows,
-                           const gk_integer_form &form);
+int64_t gk_code_frame_bytes(const gk_block *block);
+gk_status gk_find_code_frame(gk_call *call, const gk_block *block, const gk_format *format,
+                             char *frame);
+
+// Where the planes of an exact product go.
+struct gk_plane_storage {
+    char *values;
+    int planes, slabs; // In a panel, and in a plane.
+    void *norms;       // Each row's dot with itself.
+
+    __device__ char *at(int64_t row, int plane, int64_t slab, int byte) const {
+        return values + ((row / TILE * planes + plane) * slabs + slab) * SLAB +
+               gk_in_slab(int(row % TILE), byte);
+    }
+};
+
+// The distinct planes of bits that one side needs, for all of the metric's sums.
+struct gk_bit_planes {
+    int count;
+    struct {
+        uint16_t set;
+        bool counts;        // It keeps the features of weight 0.
+        int8_t norm_weight; // What each of its bits adds to the row's norm.
+    } of[GK_MAX_PLANES + GK_MAX_SUMS];
+};
+
+// The distinct tables of both sides. A weighted one makes a plane for each limb.
+struct gk_table_planes {
+    int count;
+    gk_table norm; // The norms are [row][split][limb].
+    int splits, limbs;
+    int64_t split_features;
+    struct {
+        gk_table table;
+        bool weighted;
+    } of[2 * GK_MAX_SUMS * GK_TABLE_CODES];
+};
+
+// One for each exact product. The caller has zeroed the norms.
+gk_status gk_pack_bits(gk_call *call, const gk_block *block, gk_side side, char *frame,
+                       const gk_bit_planes &planes, gk_plane_storage to);
+gk_status gk_pack_tables(gk_call *call, const gk_block *block, gk_side side, char *frame,
+                         const gk_table_planes &planes, gk_plane_storage to);
+gk_status gk_pack_bytes(gk_call *call, const gk_block *block, gk_side side, char *frame,
+                        gk_plane_storage to);
+// Planes of the high and the low byte, with 64-bit norms.
+gk_status gk_pack_shorts(gk_call *call, const gk_block *block, gk_side side, char *frame,
+                         gk_plane_storage to);

@@ -27,7 +27,34 @@ static __device__ __forceinline__ unsigned shared_address(const void *pointer) {
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-// One thread asks the copy engine, and a barrier for each stage counts the bytes in.
+static __device__ __forceinline__ void gk_init_barrier(unsigned barrier, int arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+// Arrives, and makes the barrier wait for so many bytes as well.
+static __device__ __forceinline__ void gk_expect_bytes(unsigned barrier, int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+                 : "memory");
+}
+
+static __device__ __forceinline__ void gk_load_in_bulk(unsigned to, const char *from, int bytes,
+                                                       unsigned barrier) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
+                 "[%0], [%1], %2, [%3];" ::"r"(to),
+                 "l"(from), "r"(bytes), "r"(barrier)
+                 : "memory");
+}
+
+// Waits until the barrier has completed lap number `lap`, counting from 0.
+static __device__ __forceinline__ void gk_await_barrier(unsigned barrier, int lap) {
+    asm volatile("{ .reg .pred done;\n"
+                 "again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;\n"
+                 "@!done bra again; }" ::"r"(barrier),
+                 "r"(lap & 1)
+                 : "memory");
+}
+
+// Thread 0 issues the TMA loads, and a barrier for each stage counts the bytes in.
 template <int BYTES, int STAGES>
 struct ring {
     unsigned barriers;
@@ -36,32 +63,19 @@ struct ring {
         __shared__ uint64_t storage[STAGES];
         barriers = shared_address(storage);
         if (threadIdx.x > 0) return;
-        for (int stage = 0; stage < STAGES; stage++)
-            asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(barriers + 8 * stage)
-                         : "memory");
+        for (int stage = 0; stage < STAGES; stage++) gk_init_barrier(barriers + 8 * stage, 1);
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     }
-    static __device__ bool asks() { return threadIdx.x == 0; }
+    static __device__ bool issues_loads() { return threadIdx.x == 0; }
     __device__ void request(int stage, char *to, gk_slabs from) const {
         const unsigned barrier = barriers + 8 * stage;
-        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier),
-                     "n"(2 * BYTES)
-                     : "memory");
-        for (int side = 0; side < 2; side++)
-            asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
-                         "[%0], [%1], %2, [%3];" ::"r"(shared_address(to + side * BYTES)),
-                         "l"(side ? from.b : from.a), "n"(BYTES), "r"(barrier)
-                         : "memory");
+        gk_expect_bytes(barrier, 2 * BYTES);
+        gk_load_in_bulk(shared_address(to), from.a, BYTES, barrier);
+        gk_load_in_bulk(shared_address(to + BYTES), from.b, BYTES, barrier);
     }
     static __device__ void commit() {}
     static __device__ void before_barrier() {}
-    __device__ void await(int stage, int lap) const {
-        asm volatile("{ .reg .pred done;\n"
-                     "again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;\n"
-                     "@!done bra again; }" ::"r"(barriers + 8 * stage),
-                     "r"(lap % 2)
-                     : "memory");
-    }
+    __device__ void await(int stage, int lap) const { gk_await_barrier(barriers + 8 * stage, lap); }
 };
 
 #else
@@ -69,7 +83,7 @@ struct ring {
 // Every thread copies its share: asynchronously from Ampere on.
 template <int BYTES, int STAGES>
 struct ring {
-    static __device__ bool asks() { return true; }
+    static __device__ bool issues_loads() { return true; }
     __device__ void request(int, char *to, gk_slabs from) const {
 #pragma unroll
         for (int at = 0; at < 2 * BYTES; at += THREADS * 16) {
@@ -99,26 +113,27 @@ struct ring {
 
 #endif
 
-// Calls `consume(step, slabs)` with each step's two slabs of BYTES in shared memory, while those
-// that `source(step)` names for the next STAGES - 1 steps are on their way. Afterwards the shared
-// memory is free.
+// Calls `consume(k_tile, slabs)` with each k-tile's two slabs of BYTES in shared memory, while
+// those that `source(k_tile)` names for the next STAGES - 1 k-tiles are on their way. Afterwards
+// the shared memory is free.
 template <int BYTES, int STAGES, class Source, class Consume>
-static __device__ __forceinline__ void gk_pipeline(int steps, Source source, Consume consume) {
+static __device__ __forceinline__ void gk_pipeline(int k_tiles, Source source, Consume consume) {
     const ring<BYTES, STAGES> copies{};
-    const auto request = [&](int step, int stage) {
-        if (step < steps && copies.asks())
-            copies.request(stage, gk_stages + stage * 2 * BYTES, source(step));
+    const auto request = [&](int k_tile, int stage) {
+        if (k_tile < k_tiles && copies.issues_loads())
+            copies.request(stage, gk_stages + stage * 2 * BYTES, source(k_tile));
         copies.commit();
     };
-    for (int step = 0; step < STAGES - 1; step++) request(step, step);
-    for (int step = 0; step < steps; step++) {
-        const int stage = step % STAGES;
+    for (int k_tile = 0; k_tile < STAGES - 1; k_tile++) request(k_tile, k_tile);
+    for (int k_tile = 0; k_tile < k_tiles; k_tile++) {
+        const int stage = k_tile % STAGES;
         copies.before_barrier();
-        __syncthreads(); // Everyone is done with the last step, whose stage is filled next.
-        request(step + STAGES - 1, (step + STAGES - 1) % STAGES);
-        copies.await(stage, step / STAGES);
+        __syncthreads(); // Everyone is done with the last k-tile, whose stage is filled next.
+        request(k_tile + STAGES - 1, (k_tile + STAGES - 1) % STAGES);
+        copies.await(stage, k_tile / STAGES);
         __syncwarp();
-        consume(step, gk_slabs{gk_stages + stage * 2 * BYTES, gk_stages + (stage * 2 + 1) * BYTES});
+        consume(k_tile,
+                gk_slabs{gk_stages + stage * 2 * BYTES, gk_stages + (stage * 2 + 1) * BYTES});
     }
     __syncthreads();
 }

@@ -4,9 +4,9 @@
 // l / 4 + 8 h and the column 8 n + 2 (l % 4) + e.
 #pragma once
 
+#include "distance/epilogue.cuh"
 #include "distance/pack.cuh"
 #include "distance/pipeline.cuh"
-#include "distance/writer.cuh"
 
 #if __CUDA_ARCH__ >= 800 || !defined(__CUDA_ARCH__)
 constexpr int TENSOR_STAGES = 3;
@@ -130,26 +130,30 @@ static __device__ __forceinline__ void gk_multiply(int (&s)[64], gk_slabs slabs)
 
 #endif
 
-// Calls `emit(r, values)` for each row r of the warp, given `value(i)` for each of sums[i].
+// Calls `apply(r, values)` for the warp's rows from r on, AT_ONCE values at a time, given
+// `value(i)` for each of sums[i].
 template <class T, class Value, class Emit>
-static __device__ __forceinline__ void gk_emit_fragments(Value value, Emit emit) {
+static __device__ __forceinline__ void gk_for_each_fragment_row(Value value, Emit apply) {
     struct alignas(2 * sizeof(T)) pair {
         T first, second;
     };
     const int lane = int(threadIdx.x % 32);
-    T *staged = (T *)gk_stages + threadIdx.x / 32 * 8 * STAGED_PITCH;
+    // Turing's stages have no room to pad rows of eight-byte values.
+    constexpr int PITCH =
+        sizeof(T[THREADS / 32][8][STAGED_PITCH]) <= TENSOR_BYTES ? STAGED_PITCH : TILE;
+    T *staged = (T *)gk_stages + threadIdx.x / 32 * 8 * PITCH;
 #pragma unroll
     for (int half = 0; half < 2; half++) {
 #pragma unroll
         for (int n = 0; n < TILE / 8; n++)
-            *(pair *)(staged + lane / 4 * STAGED_PITCH + 8 * n +
+            *(pair *)(staged + lane / 4 * PITCH + 8 * n +
                       lane % 4 * 2) = {value(4 * n + 2 * half), value(4 * n + 2 * half + 1)};
         __syncwarp();
 #pragma unroll 1
-        for (int r = 0; r < 8; r++) {
-            T values[4];
-            gk_read_staged(staged + r * STAGED_PITCH, values);
-            emit(8 * half + r, values);
+        for (int r = 0; r < 8; r += AT_ONCE<T> / 4) {
+            T values[AT_ONCE<T>];
+            gk_read_staged<PITCH>(staged + r * PITCH, values);
+            apply(8 * half + r, values);
         }
         __syncwarp();
     }

@@ -1,6 +1,7 @@
-// What all tile loops share: the order of tiles, and the split of features.
+// What all tile loops share: the order of tiles, split-K, and the steps around a launch.
 //
-// A thread block computes TILE x TILE pairs over one part (blockIdx.y) of the features.
+// A thread block computes TILE x TILE pairs over one split (blockIdx.y) of the features. In a wide
+// tiling, a cluster of two thread blocks computes twice as many rows and twice as many columns.
 #pragma once
 
 #include "distance/distance.cuh"
@@ -8,66 +9,97 @@
 constexpr int TILE = 128, THREADS = 256;
 constexpr int WARP_ROWS = TILE / (THREADS / 32); // A warp owns so many whole rows of its tile.
 
-// Tiles are visited in bands of this many rows, column by column, so that the tiles running at
+// Tiles are visited in bands of this many panels, column by column, so that the tiles running at
 // one time share their inputs in L2.
 constexpr int BAND = 16;
 
+// A pair whose sums over one split are to be made again in float64 (docs/guard.md).
+struct gk_doubt {
+    int row, column, split;
+};
+
+struct gk_guard {
+    unsigned long long *count; // Of doubts; NULL if unguarded. Past `capacity`, the pass gives up.
+    gk_doubt *doubts;
+    unsigned long long capacity;
+};
+
 struct gk_tiling {
     gk_metric metric;
-    gk_sink sink; // Of part 0. With several parts it takes sums, and theirs follow one another.
-    int rows, columns;         // In tiles.
-    bool triangle;             // Each band starts at the diagonal.
-    int steps, steps_per_part; // Of the loop over features, in its own unit.
+    gk_epilogue epilogue; // With several splits it accumulates, into separate sums for each.
+    gk_guard guard;
+    int span;          // Panels along each side of a tile: 2 if wide, else 1.
+    int rows, columns; // In tiles.
+    bool triangle;     // Each band starts at the diagonal.
+    int k_tiles, k_tiles_per_split;
+    int64_t split_features;
     dim3 grid;
 };
 
-// Splits the block's `steps` into as many parts as fill the card best. Their sums go to `partial`,
-// as they also do if `buffered`; gk_fold_parts then passes them on.
-gk_status gk_plan_tiles(gk_call *call, const gk_block *block, int steps, bool buffered,
-                        gk_scratch<double> *partial, gk_tiling *tiling);
-gk_status gk_fold_parts(gk_call *call, const gk_block *block, const gk_tiling &tiling,
-                        const double *partial);
+struct gk_tile_shape {
+    int k_tile;            // The features in a k-tile.
+    int split_granule = 1; // Splits are multiples of so many k-tiles.
+    int span = 1;
+    int strips = 1; // Thread blocks (blockIdx.z) that share out a tile's rows.
+};
+
+// Cuts the block's features into as many splits as fill the card best.
+gk_tiling gk_plan_tiles(const gk_call *call, const gk_block *block, gk_tile_shape shape);
+
+// The working memory of one pass, and what follows its launches.
+struct gk_pass {
+    gk_tiling tiling;
+
+    gk_pass(gk_call *call, const gk_block *block, const gk_tiling &planned)
+        : tiling(planned), call_(call), block_(block), partial_(call), count_(call), doubts_(call) {
+    }
+
+    // Sends the tiles' sums to working memory if there are several splits, or if `buffered`, and
+    // sets up the guard if the block has one.
+    gk_status begin(bool buffered);
+    // Settles the doubts, and passes buffered sums on to the block's epilogue.
+    gk_status end(gk_outcome *outcome);
+
+  private:
+    gk_call *call_;
+    const gk_block *block_;
+    gk_scratch<double> partial_;
+    gk_scratch<unsigned long long> count_;
+    gk_scratch<gk_doubt> doubts_;
+};
 
 static inline int64_t gk_panels(const gk_rows &rows) {
     return gk_ceil_div(rows.count, TILE);
 }
 
-GK_INLINE int gk_tiles_in_band(const gk_tiling &tiling, int band) {
-    const int columns = tiling.columns - (tiling.triangle ? band * BAND : 0);
-    return int(gk_min(tiling.rows - band * BAND, BAND) * gk_max(columns, 0));
+GK_INLINE int gk_tiles_in_band(const gk_tiling &tiling, int top, int band) {
+    const int columns = tiling.columns - (tiling.triangle ? top : 0);
+    return int(gk_min(tiling.rows - top, band) * gk_max(columns, 0));
 }
 
 struct gk_tile {
-    int64_t row, column; // In tiles.
-    int first, steps;    // Its part of the steps.
+    int64_t row, column; // In panels; in a wide tile, the thread block has the next column too.
+    int first, k_tiles;  // Its split of the k-tiles.
 };
 
-// False if the thread block's tile holds no wanted pair.
+// False if the tile holds no wanted pair.
+template <int SPAN = 1>
 static __device__ inline bool gk_find_tile(const gk_tiling &tiling, gk_tile *tile) {
-    int index = int(blockIdx.x), band = 0;
+    constexpr int HEIGHT = BAND / SPAN;
+    int index = int(blockIdx.x / SPAN), top = 0;
     if (tiling.triangle) {
-        for (; index >= gk_tiles_in_band(tiling, band); band++)
-            index -= gk_tiles_in_band(tiling, band);
+        for (; index >= gk_tiles_in_band(tiling, top, HEIGHT); top += HEIGHT)
+            index -= gk_tiles_in_band(tiling, top, HEIGHT);
     } else {
-        const int in_band = min(tiling.rows, BAND) * tiling.columns;
-        band = index / in_band;
+        const int in_band = min(tiling.rows, HEIGHT) * tiling.columns;
+        top = index / in_band * HEIGHT;
         index %= in_band;
     }
-    const int height = min(tiling.rows - band * BAND, BAND);
-    tile->row = band * BAND + index % height;
-    tile->column = (tiling.triangle ? band * BAND : 0) + index / height;
-    tile->first = int(blockIdx.y) * tiling.steps_per_part;
-    tile->steps = min(tiling.steps - tile->first, tiling.steps_per_part);
-    return (tile->column + 1) * TILE > tile->row * TILE + tiling.sink.skip;
-}
-
-// gk_emit, kept out of line so that no tile loop pays for the finish's registers.
-static __device__ __attribute__((noinline)) void gk_emit_pair(const gk_tiling *tiling, int part,
-                                                              int64_t i, int64_t j, double s0,
-                                                              double s1 = 0, double s2 = 0,
-                                                              double s3 = 0) {
-    gk_sink sink = tiling->sink;
-    if (sink.sums) sink.sums += part * sink.rows * sink.columns * tiling->metric.sums;
-    const double sums[GK_MAX_SUMS] = {s0, s1, s2, s3};
-    gk_emit(&tiling->metric, &sink, i, j, sums);
+    const int height = min(tiling.rows - top, HEIGHT);
+    const int64_t row = (top + index % height) * SPAN;
+    tile->row = row + blockIdx.x % SPAN;
+    tile->column = ((tiling.triangle ? top : 0) + index / height) * SPAN;
+    tile->first = int(blockIdx.y) * tiling.k_tiles_per_split;
+    tile->k_tiles = min(tiling.k_tiles - tile->first, tiling.k_tiles_per_split);
+    return (tile->column + SPAN) * TILE > row * TILE + tiling.epilogue.skip;
 }

@@ -5,7 +5,8 @@
 constexpr int THREADS = 256;
 constexpr int64_t MAX_BLOCKS = 1 << 16;
 
-// The places to copy between. An axis more than an array has, for the words within an element.
+// The places to copy between. It has room for one more axis than an array, which launch_move uses
+// for the words within an element.
 struct walk {
     char *to;
     const char *from;

@@ -5,7 +5,7 @@
 #include "runtime/runtime.cuh"
 
 // The runtime can only switch devices, and switching back would create a context on a device that
-// the caller never used. The driver can push and pop. Its codes are the runtime's.
+// the caller never used. The driver can push and pop. Its error codes equal the runtime's.
 static struct {
     int (*get_device)(int *handle, int ordinal);
     int (*retain_primary_context)(void **context, int handle);
@@ -149,8 +149,14 @@ const gk_card *gk_card_of(const gk_call *call) {
     return &gpus[call->device].card;
 }
 
-// Loads if this build has code for the card.
-static __global__ void probe() {}
+// An empty kernel, which loads only if this build has code for the card. Its launch bound differs
+// in sm_90a code, which is how the host learns whether wgmma is available.
+constexpr int WGMMA_BOUND = 64;
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+static __global__ void __launch_bounds__(WGMMA_BOUND) probe() {}
+#else
+static __global__ void __launch_bounds__(2 * WGMMA_BOUND) probe() {}
+#endif
 
 static gk_status open_device(int device) {
     auto *gpu = &gpus[device];
@@ -164,6 +170,7 @@ static gk_status open_device(int device) {
     cudaError_t error = cudaFuncGetAttributes(&attributes, probe);
     if (error == cudaSuccess) {
         gpu->card.code = attributes.ptxVersion;
+        gpu->card.has_wgmma = attributes.maxThreadsPerBlock == WGMMA_BOUND;
         error = gk_cuda_create_pool(device, &gpu->card);
     }
     gk_cuda_leave();

@@ -40,7 +40,8 @@ static gk_status allocate_pinned(int64_t bytes, void **memory) {
                    (long long)bytes);
 }
 
-// Nothing can be done about a failure to let go, except to keep it from a later launch.
+// Nothing can be done if a release fails, except to clear the error so that no later launch gets
+// it.
 static void ignore(cudaError_t error) {
     if (error != cudaSuccess) cudaGetLastError();
 }

@@ -116,5 +116,5 @@ static void discard(gk_fence fence) {
     if (fence) gk_gpu.destroy_event(fence);
 }
 
-const gk_memory_ops gk_cuda_memory = {allocate, release, available, usage,  copy,
-                                      zero,     mark,    await,     discard};
+const gk_memory_ops gk_cuda_memory = {allocate,     release, available, usage, copy,
+                                      gk_cuda_fill, zero,    mark,      await, discard};

@@ -22,3 +22,5 @@ cudaError_t gk_cuda_queue_copy(const gk_transfer *transfer, cudaStream_t stream)
 
 // staging.cu: a copy with one side on the host.
 gk_status gk_cuda_stage(gk_call *call, const gk_array *to, const gk_array *from, cudaEvent_t after);
+gk_status gk_cuda_fill(gk_call *call, void *memory, int64_t bytes, gk_filler filler, void *context,
+                       gk_fence after);

@@ -75,6 +75,8 @@ struct staging {
     int device;
     bool pinned;         // The host array needs no buffer.
     cudaStream_t stream; // If not NULL, used in place of the lanes' own.
+    gk_filler filler;    // If not NULL, it makes the bytes to upload, and there is no host array.
+    void *context;
     lane *lanes[MAX_LANES];
     int lane_count;
     int error; // A cudaError_t that any thread may set.
@@ -93,12 +95,17 @@ static gk_array buffer_for(const gk_array *on_device, char *memory) {
     return buffer;
 }
 
-static cudaError_t upload(const gk_transfer *piece, lane *own, cudaStream_t stream) {
+static cudaError_t upload(const staging *job, const gk_transfer *piece, lane *own,
+                          cudaStream_t stream) {
     const int64_t turn = own->uploads % 2;
     cudaError_t error = own->uploads++ >= 2 ? cudaEventSynchronize(own->sent[turn]) : cudaSuccess;
     if (error) return error;
     const gk_array buffer = buffer_for(&piece->to, own->buffers + turn * MAX_PIECE_BYTES);
-    gk_copy_here(&buffer, &piece->from);
+    if (job->filler)
+        job->filler(job->context, piece->to.data - job->whole.to.data, buffer.shape[0],
+                    buffer.data);
+    else
+        gk_copy_here(&buffer, &piece->from);
     error = queue(&piece->to, &buffer, stream);
     return error ? error : cudaEventRecord(own->sent[turn], stream);
 }
@@ -117,7 +124,9 @@ static cudaError_t move_piece(staging *job, int64_t index, lane *own) {
     if (error) return error;
     const cudaStream_t stream = job->stream ? job->stream : own->stream;
     const gk_transfer piece = gk_piece(&job->whole, &job->cut, index);
-    if (!job->pinned) return (piece.to.device == GK_HOST ? download : upload)(&piece, own, stream);
+    if (!job->pinned)
+        return piece.to.device == GK_HOST ? download(&piece, own, stream)
+                                          : upload(job, &piece, own, stream);
     error = gk_cuda_queue_copy(&piece, stream);
     return error ? error : cudaStreamSynchronize(stream);
 }
@@ -211,5 +220,23 @@ gk_status gk_cuda_stage(gk_call *call, const gk_array *to, const gk_array *from,
         job.stream = gk_stream(call);
     else
         GK_TRY(memory->wait(call, after));
+    return run(call, &job, threads);
+}
+
+// Filling a piece takes longer than sending it. So pieces are half the size of a copy's, which
+// leaves threads less idle at the end.
+gk_status gk_cuda_fill(gk_call *call, void *memory, int64_t bytes, gk_filler filler, void *context,
+                       gk_fence after) {
+    if (bytes == 0) return GK_OK;
+    staging job = {};
+    job.device = call->device;
+    job.filler = filler;
+    job.context = context;
+    job.whole.to = job.whole.from = gk_dense(memory, GK_U8, call->device, 1, &bytes);
+    const int threads = (int)gk_min(call->threads, MAX_LANES);
+    const int64_t share = bytes / (2 * threads * PIECES_PER_LANE);
+    job.cut = gk_cut_into_boxes(&job.whole.to, &job.whole.to,
+                                gk_min(gk_max(share, MIN_PIECE_BYTES / 2), MAX_PIECE_BYTES / 2));
+    GK_TRY(gk_cuda_memory.wait(call, after));
     return run(call, &job, threads);
 }

@@ -16,7 +16,7 @@ static __global__ void __launch_bounds__(THREADS)
     switch_units_kernel(const __grid_constant__ gk_switch_job job, const switch_planes planes) {
     constexpr int LOADS = loads(sizeof(Unit)), SHARE = LOADS * THREADS;
     const int axis = job.out.ndim - 2;
-    // A step of the planner has at most 2^30 units.
+    // The planner's blocks have at most 2^30 units, so 32 bits are enough.
     const unsigned rows = unsigned(job.out.shape[axis]);
     const unsigned columns = unsigned(job.out.shape[axis + 1]);
     const unsigned share = blockIdx.x / unsigned(planes.count);

@@ -1,13 +1,18 @@
 // Sums. A team of 1 to 256 threads adds up one part of one total, a stretch at a time. Its threads
 // are neighbours when the reduced axis is the fastest in memory, and interleave with other teams'
 // when a kept axis is. Each thread adds a few terms plainly and then adds their sum exactly, so the
-// error does not grow with the length.
+// error does not grow with the length. A few totals whose terms alternate in memory, as in the
+// columns of a narrow matrix, have a kernel of their own, in which one team serves them all.
 #include "runtime/mailbox.cuh"
 #include "series/series.cuh"
 
 constexpr int VECTORS = 4;                // 16-byte loads that a thread has in flight.
 constexpr int64_t BUSY_THREADS = 1 << 20; // Several waves on any card.
-constexpr int64_t UNSPLIT_STRETCHES = 8;  // A second launch would take as long as these.
+constexpr int64_t UNSPLIT_STRETCHES = 8;  // So few take no longer than a second launch would.
+
+// For alternating terms: the loads in flight, and blocks enough to keep any card's memory busy.
+// Each block ends with a long reduction, so more of them are slower.
+constexpr int INTERLEAVED_VECTORS = 8, INTERLEAVED_BLOCKS = 512;
 
 // Loads in flight when they are of one element each.
 static constexpr __host__ __device__ int scalars(int64_t itemsize) {
@@ -15,6 +20,7 @@ static constexpr __host__ __device__ int scalars(int64_t itemsize) {
 }
 
 struct sum_teams {
+    bool interleaved;  // The totals' terms alternate, with no gaps between them.
     bool vectors;      // The reduced axis is read 16 bytes at a time.
     int size_log2;     // Threads in a team.
     int64_t totals;    // How many there are,
@@ -27,10 +33,32 @@ static int ceil_log2(int64_t value) {
     return value > 1 ? 64 - __builtin_clzll(value - 1) : 0;
 }
 
+// The threads that read interleaved totals: a multiple of their number, so that each place in a
+// thread's vector belongs to the same total at every turn.
+static constexpr __host__ __device__ int readers(int totals) {
+    return THREADS - THREADS % totals;
+}
+
+static bool is_interleaved(const gk_sum_job *job) {
+    const gk_array *x = &job->x;
+    return job->out.ndim == 1 && x->ndim == 2 && x->shape[0] <= THREADS / 2 &&
+           x->strides[0] == x->itemsize && x->strides[1] == x->shape[0] * x->itemsize &&
+           gk_size(x) * x->itemsize >= 16 * THREADS;
+}
+
 static sum_teams form_teams(const gk_sum_job *job) {
     const gk_array *x = &job->x;
     const int kept = job->out.ndim, axis = x->ndim - 1;
-    sum_teams teams;
+    sum_teams teams = {};
+    if (is_interleaved(job)) {
+        teams.interleaved = true;
+        teams.size_log2 = ceil_log2(THREADS);
+        teams.totals = x->shape[0];
+        teams.padded = 1;
+        teams.stretches = gk_ceil_div(gk_size(x) * x->itemsize / 16,
+                                      readers(int(teams.totals)) * INTERLEAVED_VECTORS);
+        return teams;
+    }
     teams.vectors = x->strides[axis] == x->itemsize && x->shape[axis] * x->itemsize >= 128;
     teams.totals = teams.padded = gk_size(&job->out);
     teams.rows = gk_extent(x, kept, axis);
@@ -219,14 +247,84 @@ static __global__ void __launch_bounds__(THREADS)
     if (active && member == 0) gk_sum_store(&job, index, teams.totals, part, number);
 }
 
-using kernel_pointer = void (*)(gk_sum_job, sum_teams);
-
-template <class T, class Wrapping = T>
-static kernel_pointer for_integers(bool whole) {
-    return whole ? sum_kernel<Wrapping, uint64_t> : sum_kernel<T, double>;
+// Adds up the rows of a matrix in shared memory, pairwise, into its first row.
+template <class Sum>
+static __device__ void fold_rows(Sum *matrix, int rows, int columns) {
+    __syncthreads();
+    while (rows > 1) {
+        const int kept = (rows + 1) / 2;
+        for (int i = int(threadIdx.x); i < (rows - kept) * columns; i += THREADS)
+            matrix[i] += matrix[i + kept * columns];
+        rows = kept;
+        __syncthreads();
+    }
 }
 
-static kernel_pointer kernel_for(gk_type type, bool whole) {
+// A block adds up one part of every total. It reads the array as one row of vectors, with a sum
+// for each place in a vector.
+template <class T, class Sum>
+static __global__ void __launch_bounds__(THREADS)
+    interleaved_sum_kernel(const __grid_constant__ gk_sum_job job, const sum_teams teams) {
+    constexpr int WIDTH = 16 / sizeof(T), LOADS = INTERLEAVED_VECTORS;
+    const int thread = int(threadIdx.x), totals = int(teams.totals), size = readers(totals);
+    const T *elements = (const T *)job.x.data;
+    const int head = int(-uintptr_t(elements) % 16 / sizeof(T));
+    const int64_t length = totals * job.x.shape[1], count = (length - head) / WIDTH;
+
+    running_sum<Sum> running[WIDTH];
+    for (int64_t turn = blockIdx.x; turn < teams.stretches && thread < size; turn += job.parts) {
+        const int64_t first = turn * size * LOADS + thread;
+        const uint4 *from = (const uint4 *)(elements + head) + first;
+        const int left = int(gk_min(count - first, size * LOADS));
+        uint4 vectors[LOADS];
+#pragma unroll
+        for (int j = 0; j < LOADS; j++) vectors[j] = j * size < left ? from[j * size] : uint4{};
+        Sum sums[WIDTH] = {};
+#pragma unroll
+        for (const uint4 vector : vectors) {
+            T terms[WIDTH];
+            memcpy(terms, &vector, 16);
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++) add_term(&sums[i], terms[i], job.square);
+        }
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) running[i].add(sums[i]);
+    }
+
+    __shared__ Sum shared[THREADS * WIDTH];
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++) shared[thread * WIDTH + i] = running[i].value();
+    fold_rows(shared, size * WIDTH / totals, totals);
+    if (thread >= totals) return;
+    const int total = (head + thread) % totals;
+    Sum sum = shared[thread];
+    if (blockIdx.x == 0) { // The elements before the first aligned vector and after the last.
+        for (int i = total; i < head; i += totals) add_term(&sum, elements[i], job.square);
+        for (int64_t i = length - totals + total; i >= head + count * WIDTH; i -= totals)
+            add_term(&sum, elements[i], job.square);
+    }
+    gk_number number;
+    memcpy(&number, &sum, sizeof number);
+    gk_sum_store(&job, total, totals, blockIdx.x, number);
+}
+
+using kernel_pointer = void (*)(gk_sum_job, sum_teams);
+
+struct sum_kernels {
+    kernel_pointer general, interleaved;
+};
+
+template <class T, class Sum = double>
+static sum_kernels kernels_of() {
+    return {sum_kernel<T, Sum>, interleaved_sum_kernel<T, Sum>};
+}
+
+template <class T, class Wrapping = T>
+static sum_kernels for_integers(bool whole) {
+    return whole ? kernels_of<Wrapping, uint64_t>() : kernels_of<T>();
+}
+
+static sum_kernels kernels_for(gk_type type, bool whole) {
     switch (type) {
     case GK_BOOL: return for_integers<boolean>(whole);
     case GK_I8: return for_integers<int8_t>(whole);
@@ -237,23 +335,25 @@ static kernel_pointer kernel_for(gk_type type, bool whole) {
     case GK_U32: return for_integers<uint32_t>(whole);
     case GK_I64: return for_integers<int64_t, uint64_t>(whole);
     case GK_U64: return for_integers<uint64_t>(whole);
-    case GK_F16: return sum_kernel<float16, double>;
-    case GK_F32: return sum_kernel<float, double>;
-    default: return sum_kernel<double, double>;
+    case GK_F16: return kernels_of<float16>();
+    case GK_F32: return kernels_of<float>();
+    default: return kernels_of<double>();
     }
 }
 
 static gk_status launch(gk_call *call, const gk_sum_job *job) {
     const sum_teams teams = form_teams(job);
     const int64_t blocks = gk_ceil_div(job->parts * teams.padded << teams.size_log2, THREADS);
-    const kernel_pointer kernel = kernel_for(job->x.type, gk_is_integer(job->out.type));
+    const sum_kernels kernels = kernels_for(job->x.type, gk_is_integer(job->out.type));
+    const kernel_pointer kernel = teams.interleaved ? kernels.interleaved : kernels.general;
     kernel<<<unsigned(blocks), THREADS, 0, gk_stream(call)>>>(*job, teams);
     return gk_launched();
 }
 
 int64_t gk_cuda_sum_parts(const gk_sum_job *job) {
     const sum_teams teams = form_teams(job);
-    const int64_t wanted = BUSY_THREADS / (teams.padded << teams.size_log2);
+    const int64_t wanted =
+        teams.interleaved ? INTERLEAVED_BLOCKS : BUSY_THREADS / (teams.padded << teams.size_log2);
     if (wanted <= 2 || teams.stretches <= UNSPLIT_STRETCHES) return 1;
     return gk_min(wanted, teams.stretches / 2);
 }

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpukern import _native
-from gpukern._call import Progress, integer
-from gpukern._distance.problem import Problem
+from gpukern._call import Progress
+from gpukern._distance.problem import Problem, check_k
 from gpukern._distance.result import (
     CONDENSED,
     RECTANGLE,
@@ -19,6 +19,7 @@ from gpukern._distance.result import (
     result_dtype,
     working_dtype,
 )
+from gpukern._scalars import integer
 
 _INT64 = np.dtype(np.int64)
 
@@ -44,9 +45,11 @@ def pdist(
     Parameters
     ----------
     X : array of shape (n, features)
-        Anything NumPy converts, a GPU array, or a Zarr or HDF5 array, which is read in blocks.
+        Anything NumPy converts, a GPU array, or what `genotypes` returns. That, or a Zarr or HDF5
+        array, is read in blocks.
     metric : str or callable
-        One of SciPy's 19 names or their aliases, or a function of two rows.
+        One of SciPy's 19 names or their aliases, "king", or a function of two rows.
+        "nan_euclidean" is euclidean with `missing=nan`.
     out : array, optional
         Filled and returned. Floating, C-contiguous and of the result's shape; on any device.
     square : bool
@@ -57,13 +60,15 @@ def pdist(
         Compare the columns of `X` instead. No copy is made.
     dtype : floating dtype, optional
         The result's type, and so its accuracy. By default that of `out`; else float32 for
-        float32 or float16 data on a device; else float64.
+        float32, float16 or bfloat16 data on a device; else float64.
     missing : number or NaN, optional
         The code for a missing value. With it, or with a masked array, each pair uses only the
         features that both rows have. For cityblock, sqeuclidean, euclidean, minkowski,
-        chebyshev and hamming.
+        chebyshev, hamming, cosine, correlation and king.
     rescale : bool
         With missing values, scale each sum up to all the features before any root.
+    min_shared : int, default 0
+        A pair that shares fewer features is NaN. A callable metric receives this keyword instead.
     progress : bool or callable, optional
         Force the progress bar on or off, or receive (done, total).
     device : {"cpu", "cuda", "cuda:N"}, optional
@@ -163,12 +168,8 @@ def kneighbors(
     k = integer(k, "k")
     arrays = {"X": X} if queries is None else {"queries": queries, "X": X}
     problem = Problem(arrays, metric, keywords, columns, missing, rescale, progress, device, stream)
-    candidates = problem.rows[-1] - (queries is None)
+    check_k(k, problem.rows[-1] - (queries is None))
     shape = (problem.rows[0], k)
-    if not 1 <= k <= candidates:
-        raise ValueError(
-            f"k must be from 1 to the {max(candidates, 0)} rows to choose from, not {k}"
-        )
     call = problem.call
     wanted = result_dtype(call, problem.matrices, dtype)
     advice = "ask for fewer neighbours, or pass the queries in batches"
@@ -178,7 +179,7 @@ def kneighbors(
     indices = allocate(call, shape, _INT64, advice)
     problem.neighbours(target, indices)
     if target is not distances:
-        call.run(_native.copy, distances, target)
+        call.run_quietly(_native.copy, distances, target)
     return call.deliver(distances), call.deliver(indices)
 
 
@@ -206,6 +207,6 @@ def _pairwise(
     target = result if direct else allocate(call, shape, working, advice)
     problem.pairwise(layout, target, counts)
     if not direct:
-        call.run(_native.copy, result, target)
+        call.run_quietly(_native.copy, result, target)
     distances = call.deliver(result) if out is None else out
     return distances if counts is None else (distances, call.deliver(counts))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpukern import _native
+from gpukern import _config, _native
 from gpukern._call import Call
 from gpukern._distance.matrix import Matrix
 from gpukern._distance.metrics import Metric, Vector
@@ -10,31 +10,73 @@ from gpukern._distance.result import RECTANGLE
 
 _SCATTER = Metric("scatter")
 
+# Variances are found a band of features at a time, whose arrays take some 100 bytes a feature.
+_MAX_BAND, _LIMIT_BYTES_PER_FEATURE = 2**18, 1024
+
+# Rounding leaves exactly dependent features with a ratio of 1e-16 to 1e-14 between the least and
+# the greatest eigenvalue of their correlations. At this one, an inverse has three digits left.
+_SINGULAR_RATIO = 1e-13
+
 
 def estimate(call: Call, matrices: tuple[Matrix, ...], keyword: str) -> Vector:
     """The variance of each feature for "V", and the inverse of their covariance for "VI"."""
     features = matrices[0].values.shape[1]
     rows = sum(matrix.values.shape[0] for matrix in matrices)
-    if keyword == "VI" and rows <= features:
+    parts = [matrix.transposed() for matrix in matrices if matrix.values.shape[0]]
+    with np.errstate(all="ignore"):
+        if keyword == "VI":
+            check_enough_rows(rows, features)
+            return invert(_scatter(call, parts, (features, features)) / (rows - 1))
+        limit, variances = _config.options.memory_limit, np.empty(features)
+        band = min(limit // _LIMIT_BYTES_PER_FEATURE + 1, _MAX_BAND) if limit else _MAX_BAND
+        for start in range(0, features, band):
+            some = slice(start, start + band)
+            scatter = _scatter(call, [part.band(some) for part in parts], variances[some].shape)
+            variances[some] = scatter / (rows - 1)
+    return variances
+
+
+def _scatter(call: Call, parts: list[Matrix], shape: tuple[int, ...]) -> Vector:
+    """Sums over deviations from the mean: of squares for a vector, of products for a matrix.
+
+    Each part is features x observations.
+    """
+    # For each feature: two doubles that add up to its mean, and its sum of squared deviations.
+    spreads = [np.empty((shape[0], 3)) for _ in parts]
+    scatter = np.zeros(shape)
+    for part, spread in zip(parts, spreads, strict=True):
+        call.run(_native.spread, _SCATTER, part, None, spread, None)
+        if scatter.ndim == 1:
+            scatter += spread[:, 2]
+        else:
+            products = np.empty_like(scatter)
+            call.run(_native.pairwise, _SCATTER, part, None, products, None, RECTANGLE)
+            scatter += products
+    if len(parts) == 2:  # Each part's scatter is about its own mean.
+        gap = (spreads[0] - spreads[1])[:, :2].sum(axis=1)
+        m, n = (part.values.shape[1] for part in parts)
+        scatter += m * n / (m + n) * (gap * gap if scatter.ndim == 1 else np.outer(gap, gap))
+    return scatter
+
+
+def check_enough_rows(rows: int, features: int) -> None:
+    if rows <= features:
         raise ValueError(
             f"The number of observations ({rows}) is too small: the covariance of {features} "
             f"features is singular with fewer than {features + 1}. Pass VI, or more rows"
         )
-    parts = [matrix.transposed() for matrix in matrices if matrix.values.shape[0]]
-    spreads = [np.empty((features, 3)) for _ in parts]  # The mean in two parts, and the scatter.
-    scatter = np.zeros((features,) if keyword == "V" else (features, features))
-    with np.errstate(all="ignore"):
-        for part, spread in zip(parts, spreads, strict=True):
-            call.run(_native.spread, _SCATTER, part, None, spread, None)
-            if keyword == "V":
-                scatter += spread[:, 2]
-            else:
-                products = np.empty_like(scatter)
-                call.run(_native.pairwise, _SCATTER, part, None, products, None, RECTANGLE)
-                scatter += products
-        if len(parts) == 2:  # Each part's scatter is about its own mean.
-            gap = (spreads[0] - spreads[1])[:, :2].sum(axis=1)
-            weight = parts[0].values.shape[1] * parts[1].values.shape[1] / rows
-            scatter += weight * (gap * gap if keyword == "V" else np.outer(gap, gap))
-        scatter /= rows - 1
-    return scatter if keyword == "V" else np.asarray(np.linalg.inv(scatter).T, np.float64)
+
+
+def invert(covariance: Vector) -> Vector:
+    """VI. NumPy's inverse notices a singular matrix only if rounding leaves a pivot of 0."""
+    if covariance.size and np.isfinite(covariance).all():
+        deviations = np.sqrt(covariance.diagonal())
+        deviations[deviations == 0] = 1
+        eigenvalues = np.linalg.eigvalsh(covariance / deviations / deviations[:, None])
+        if eigenvalues[0] <= _SINGULAR_RATIO * eigenvalues[-1]:
+            raise np.linalg.LinAlgError(
+                "Singular matrix: the covariance has no inverse, since a feature is constant or a "
+                "combination of others, as when every row has the same sum. Drop that feature, or "
+                "pass a pseudo-inverse: VI=numpy.linalg.pinv(numpy.cov(X, rowvar=False), 1e-12)"
+            )
+    return np.asarray(np.linalg.inv(covariance).T, np.float64)

@@ -11,27 +11,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukern import _libraries
+from gpukern import _bfloat16, _frames, _inputs
 from gpukern._call import Progress
-from gpukern._distance.matrix import check_dense, check_rank, is_stored
+from gpukern._device_array import Operand, as_operand
+from gpukern._distance.matrix import check_rank
 from gpukern._distance.metrics import NAMES
 from gpukern._distance.result import CONDENSED, RECTANGLE, SQUAREFORM
+from gpukern._genotypes import Genotypes, gaps
+from gpukern._numbers import is_real
 from gpukern._progress import Bar
 
 Function = Callable[[Any, Any], float]
+Rows = Iterator[tuple[NDArray[Any], NDArray[Any]]]  # Each query's distances and indices.
+Extend = Callable[[int], tuple[Operand, Operand]]  # Makes room for so many more of them.
 
 _TAKE_BOOLEANS = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 
 
 def rows(function: Function, array: Any, name: str) -> NDArray[Any]:
     """The whole array on the host, in any dtype: a function may compare text, for one."""
-    check_dense(array, name)
-    if is_stored(array) and len(array.shape) == 2:
-        array = array[0 : array.shape[0], 0 : array.shape[1]]
-    values = _libraries.host_array(array, name)
+    array = _bfloat16.widened(array)
+    # A frame of mixed columns gives objects, so that the function sees each column's own type.
+    values = np.asarray(array if _frames.is_frame(array) else as_operand(array, name))
+    values = _bfloat16.widened(values)  # A store or a list shows its dtype only now.
+    _inputs.check_is_array(values, array, name)
     check_rank(values.shape, name)
+    if isinstance(array, Genotypes):
+        values = gaps.recode(values, None, name)
     known = getattr(function, "__name__", "")
-    if NAMES.get(known) == known and values.dtype.kind in "biuf":
+    if NAMES.get(known) == known and is_real(values.dtype):
         return values.astype(bool if known in _TAKE_BOOLEANS else np.float64, copy=False)
     return values
 
@@ -82,20 +90,33 @@ def count(features: int, layout: int, counts: NDArray[Any]) -> None:
         np.fill_diagonal(counts, 0)
 
 
-def neighbours(
+def sorted_rows(
     function: Function,
     a: NDArray[Any],
     b: NDArray[Any] | None,
-    results: tuple[NDArray[Any], NDArray[Any]],
+    dtype: np.dtype[Any],
     progress: Progress,
-) -> None:
-    """For each row of `a`, the nearest rows of `b`, or without it the nearest others of `a`."""
-    distances, indices = results
+) -> Rows:
+    """For each row of `a`, all rows of `b`, or without it all others of `a`, nearest first."""
     candidates = a if b is None else b
     with _reporting(progress, len(a)) as report:
         for i, query in enumerate(a):
             others = np.delete(np.arange(len(candidates)), [i] if b is None else [])
-            row = np.fromiter((function(query, candidates[j]) for j in others), distances.dtype)
-            nearest = np.argsort(row, kind="stable")[: distances.shape[1]]
-            distances[i], indices[i] = row[nearest], others[nearest]
+            row = np.fromiter((function(query, candidates[j]) for j in others), dtype)
+            order = np.argsort(row, kind="stable")
+            yield row[order], others[order]
             report(i + 1)
+
+
+def neighbours(rows: Rows, distances: NDArray[Any], indices: NDArray[Any]) -> None:
+    k = distances.shape[1]
+    for i, (row, others) in enumerate(rows):
+        distances[i], indices[i] = row[:k], others[:k]
+
+
+def within(rows: Rows, radius: float, indptr: NDArray[Any], extend: Extend) -> None:
+    for i, (row, others) in enumerate(rows):
+        count = int(np.count_nonzero(row <= radius))
+        indptr[i + 1] = indptr[i] + count
+        distances, indices = extend(count)
+        distances[:], indices[:] = row[:count], others[:count]

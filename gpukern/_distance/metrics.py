@@ -1,15 +1,17 @@
 """SciPy's metric names and keywords, checked and put in the native code's terms."""
 
 import math
-import numbers
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukern._device_array import as_operand
-from gpukern._distance.matrix import Matrix, to_float64
+from gpukern import _bfloat16
+from gpukern._device_array import as_operand, transfer
+from gpukern._numbers import is_real, to_real
+from gpukern._scalars import count, real
 
 Vector = NDArray[np.float64]
 
@@ -22,10 +24,11 @@ _METRICS = {
     "correlation": ("w", "co"),
     "cosine": ("w", "cos"),
     "dice": ("w", ""),
-    "euclidean": ("w", "euclid eu e l2"),
+    "euclidean": ("w", "euclid eu e l2 nan_euclidean"),
     "hamming": ("w", "matching hamm ha h"),
     "jaccard": ("w", "jacc ja j"),
     "jensenshannon": ("", "js"),
+    "king": ("", ""),
     "mahalanobis": ("VI", "mahal mah"),
     "minkowski": ("p w", "mi m pnorm"),
     "rogerstanimoto": ("w", ""),
@@ -40,7 +43,10 @@ NAMES = {
     for name, (_, aliases) in _METRICS.items()
     for alias in (name, f"test_{name}", *aliases.split())
 }
-SKIPPING = ("cityblock", "sqeuclidean", "euclidean", "minkowski", "chebyshev", "hamming")
+SKIPPING = (
+    *("cityblock", "sqeuclidean", "euclidean", "minkowski", "chebyshev", "hamming"),
+    *("cosine", "correlation", "king"),
+)
 _POWERS = {1.0: "cityblock", 2.0: "euclidean", math.inf: "chebyshev", -math.inf: "chebyshev"}
 
 
@@ -53,6 +59,7 @@ class Metric(NamedTuple):
     p: float = 2.0
     sentinel: float | None = None
     rescale: bool = True
+    min_shared: int = 0
 
 
 def canonical_name(metric: object) -> str:
@@ -66,51 +73,26 @@ def canonical_name(metric: object) -> str:
     return name
 
 
-def estimated_keyword(metric: object) -> str | None:
-    """The keyword that by default is estimated from the rows, for a name or SciPy's function."""
+def to_estimate(metric: object, keywords: dict[str, Any]) -> str | None:
+    """Which of V and VI the metric needs and was not given. It may be SciPy's own function."""
     name = metric if isinstance(metric, str) else getattr(metric, "__name__", "")
-    return {"seuclidean": "V", "mahalanobis": "VI"}.get(name)
+    needed = {"seuclidean": "V", "mahalanobis": "VI"}.get(name)
+    return needed if needed and keywords.get(needed) is None else None
 
 
 def check_keywords(name: str, keywords: dict[str, Any]) -> None:
     for keyword, value in keywords.items():
         unset = value is None and keyword in ("w", "V", "VI")
-        if not unset and keyword not in _METRICS[name][0].split():
+        if not unset and keyword not in ("min_shared", *_METRICS[name][0].split()):
             raise TypeError(
                 f"neither this function nor the {name} metric takes a keyword argument {keyword!r}"
             )
 
 
-def check_sentinel(name: str, missing: object, matrices: tuple[Matrix, ...]) -> float | None:
-    """The value that marks missing data, once it is known to suit the metric and the dtypes."""
-    if missing is None and all(matrix.mask is None for matrix in matrices):
-        return None
-    if name not in SKIPPING:
-        raise ValueError(
-            f"the {name} metric cannot skip missing or masked values; these can: "
-            + ", ".join(SKIPPING)
-        )
-    if missing is None:
-        return None
-    if not isinstance(missing, numbers.Real | np.bool_):
-        raise TypeError(f"missing must be a number or NaN, not {type(missing).__name__}")
-    value: Any = missing.item() if isinstance(missing, np.generic) else missing
-    for matrix in matrices:
-        if not _can_hold(matrix.values.dtype, value):
-            raise ValueError(
-                f"missing={missing} can never occur: dtype {matrix.values.dtype} cannot hold "
-                "exactly that value. Pass the code as it is stored"
-            )
-    return float(value)
-
-
-def _can_hold(dtype: np.dtype[Any], value: float) -> bool:
-    try:
-        with np.errstate(all="ignore"):
-            stored = dtype.type(value).item()
-    except (OverflowError, ValueError):
-        return False
-    return bool(stored == value or (math.isnan(stored) and math.isnan(value)))
+def min_shared(keywords: dict[str, Any]) -> int:
+    """`min_shared` is among the metric's keywords, so that a callable metric receives it too."""
+    given = "min_shared" in keywords
+    return min(count(keywords["min_shared"], "min_shared"), 2**62) if given else 0
 
 
 def define(
@@ -118,25 +100,27 @@ def define(
     keywords: dict[str, Any],
     features: int,
     estimate: Callable[[str], Vector],
+    has_pairs: bool,
 ) -> Metric:
     """The metric for these keywords. `estimate` gives the default "V" or "VI"."""
     if name == "seuclidean":
         variances = _parameter(keywords, "V", (features,))
+        variances = estimate("V") if variances is None else variances
         with np.errstate(all="ignore"):
-            return Metric(name, 1 / (estimate("V") if variances is None else variances))
+            return Metric(name, np.reciprocal(variances, out=variances))
     if name == "mahalanobis":
+        if isinstance(factorised := keywords.get("VI"), Metric):  # Dask factorises it beforehand.
+            return factorised
         inverse = _parameter(keywords, "VI", (features, features))
-        return _mahalanobis(estimate("VI") if inverse is None else inverse)
+        inverse = estimate("VI") if inverse is None else inverse
+        return factorise(inverse) if has_pairs else Metric("euclidean")
 
     weights = _parameter(keywords, "w", (features,))
-    if weights is not None and (weights < 0).any():
+    if weights is not None and np.fmin.reduce(weights, initial=0) < 0:
         raise ValueError("the weights w must all be non-negative")
     if name != "minkowski":
         return Metric(name, weights)
-    p = keywords.get("p", 2.0)
-    if not hasattr(p, "__float__") or getattr(p, "ndim", 0) > 0:
-        raise TypeError(f"p must be a number, not {type(p).__name__}")
-    p = to_float64(np.asarray(as_operand(p, "p")), "p").item()
+    p = real(keywords.get("p", 2.0), "p")
     return Metric(_POWERS.get(p, name), weights, p=p)
 
 
@@ -145,26 +129,40 @@ def _parameter(keywords: dict[str, Any], name: str, shape: tuple[int, ...]) -> V
     given = keywords.get(name)
     if given is None:
         return None
-    values = np.asarray(as_operand(given, name))
+    values = as_operand(_bfloat16.widened(given), name, real=True)
     if values.shape != shape:
         raise ValueError(
             f"{name} must have shape {shape} for {shape[0]} features, not {values.shape}"
         )
-    return to_float64(values, name)
+    if not is_real(values.dtype):
+        values = to_real(np.asarray(values), name)
+    if isinstance(values, np.ndarray):
+        return np.array(values, np.float64, order="C")
+    copy = np.empty(shape)
+    transfer(copy, values, None)
+    return copy
 
 
-def _mahalanobis(inverse: Vector) -> Metric:
-    """A weighted Euclidean distance along the eigenvectors of VI.
+def factorise(inverse: Vector) -> Metric:
+    """A weighted Euclidean distance between projections of the rows.
 
     Projected values are kept as two doubles each, so that close rows do not cancel; the first of
-    the two has weight zero (GK_SPLIT_SQUARE in csrc/core/distance/metric.h).
+    the two has weight zero (GK_SPLIT_SQUARE in csrc/core/distance/metric/step.h).
     """
-    if np.isfinite(inverse).all():
-        # Scaling by powers of two is exact, and evens out features in different units.
-        scale = np.ldexp(1.0, np.frexp(inverse.diagonal())[1] // 2)
-        values, vectors = np.linalg.eigh((inverse + inverse.T) / 2 / scale / scale[:, None])
-        values, vectors = values[values != 0], vectors[:, values != 0] * scale[:, None]
-    else:
-        values, vectors = np.ones(1), np.full((len(inverse), 1), np.nan)
+    values, vectors = _factors(inverse)
     weights = np.column_stack([np.zeros_like(values), values]).ravel()
     return Metric("mahalanobis", weights, np.ascontiguousarray(vectors))
+
+
+def _factors(inverse: Vector) -> tuple[Vector, Vector]:
+    """`values` and `vectors`, where VI's symmetric part is `vectors * values @ vectors.T`."""
+    if not np.isfinite(inverse).all():
+        return np.ones(1), np.full((len(inverse), 1), np.nan)
+    symmetric = inverse + inverse.T
+    symmetric /= 2
+    with suppress(np.linalg.LinAlgError):  # Cholesky is ten times as fast, if VI is definite.
+        return np.ones(len(inverse)), np.asarray(np.linalg.cholesky(symmetric), np.float64)
+    # Scaling by powers of two is exact, and evens out features in different units.
+    scale = np.ldexp(1.0, np.frexp(inverse.diagonal())[1] // 2)
+    values, vectors = np.linalg.eigh(symmetric / scale / scale[:, None])
+    return values[values != 0], vectors[:, values != 0] * scale[:, None]

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukern import _native
+from gpukern import _labels, _native
 from gpukern._call import Call, Progress
 from gpukern._device_array import Operand
 from gpukern._distance import function, metrics
 from gpukern._distance.estimate import estimate
 from gpukern._distance.matrix import Matrix, to_matrix
+from gpukern._distance.missing import check_sentinel, choose_code, is_needless
+from gpukern._warnings import warn
 
-# The core counts terms, and the bytes that it keeps for each row, in 64 bits.
+# The core counts in 64 bits, both the terms of all sums and the bytes that it keeps for the rows.
 _MAX_TERMS, _MAX_ROWS = 2**62, 2**56
 
 _WAYS_OUT = "pass a memory map (numpy.memmap) as `out`, or use kneighbors for the nearest rows"
@@ -36,17 +38,21 @@ class Problem:
         stream: Any,
     ) -> None:
         self._name = None if callable(metric) else metrics.canonical_name(metric)
+        code = choose_code(missing, metric, arrays.values())
         self._arrays, self._metric, self._keywords = arrays, metric, keywords
         self._columns, self._rescale, self._progress = columns, rescale, progress
-        self._missing, self._device, self._stream = missing, device, stream
+        self._missing, self._device, self._stream = code, device, stream
         self.call = Call(tuple(arrays.values()), device, stream, progress)
 
         if self._name is None:
             self.matrices = self._read_for_function()
         else:
             metrics.check_keywords(self._name, keywords)
+            self._min_shared = metrics.min_shared(keywords)
             self.matrices = self._read(self.call)
-            self._sentinel = metrics.check_sentinel(self._name, missing, self.matrices)
+            if code is np.nan and is_needless(missing, [x.values.dtype for x in self.matrices]):
+                code = None
+            self._sentinel = check_sentinel(self._name, code, self.matrices)
         self.rows = [matrix.values.shape[0] for matrix in self.matrices]
         self.features, other = self.matrices[0].values.shape[1], self.matrices[-1].values.shape[1]
         if other != self.features:
@@ -54,6 +60,7 @@ class Problem:
                 f"{' and '.join(arrays)} must have the same number of "
                 f"{'rows' if columns else 'columns'} (features), not {self.features} and {other}"
             )
+        _labels.check_features(arrays, keywords, columns)
 
     def advice(self) -> str:
         """What to do about a result that is too large."""
@@ -73,13 +80,35 @@ class Problem:
             function.count(self.features, layout, _host(counts))
 
     def neighbours(self, distances: Operand, indices: Operand) -> None:
-        a, b = self.matrices[0], self.matrices[1] if len(self.matrices) == 2 else None
+        a, b = self._queries_and_rows()
         if self._name is not None:
             self.call.run(_native.neighbours, self._define(self._name), a, b, distances, indices)
             return
+        function.neighbours(
+            self._sorted_rows(a, b, distances.dtype), _host(distances), _host(indices)
+        )
+
+    def within(self, radius: float, indptr: NDArray[Any], extend: function.Extend) -> None:
+        """Fills `indptr`. Calls `extend` for room for each piece of the result, and fills that."""
+        a, b = self._queries_and_rows()
+        like, _ = extend(0)
+        if self._name is not None:
+            metric = self._define(self._name)
+            self.call.run(_native.radius_neighbours, metric, a, b, radius, like, indptr, extend)
+            return
+        function.within(self._sorted_rows(a, b, like.dtype), radius, indptr, extend)
+
+    def _queries_and_rows(self) -> tuple[Matrix, Matrix | None]:
+        a, b = self.matrices[0], self.matrices[1] if len(self.matrices) == 2 else None
+        if b is not None and b is not a:
+            warn_of_estimate(self._name or self._metric, self._keywords)
+        return a, b
+
+    def _sorted_rows(self, a: Matrix, b: Matrix | None, dtype: np.dtype[Any]) -> function.Rows:
         others = None if b is None else _host(b.values)
-        results = _host(distances), _host(indices)
-        function.neighbours(self._function(), _host(a.values), others, results, self._progress)
+        return function.sorted_rows(
+            self._function(), _host(a.values), others, dtype, self._progress
+        )
 
     def _read(self, call: Call) -> tuple[Matrix, ...]:
         """An array that is passed twice gives the same matrix twice."""
@@ -90,6 +119,7 @@ class Problem:
         return tuple([read[id(array)] for array in self._arrays.values()])
 
     def _estimate(self, keyword: str) -> metrics.Vector:
+        """Runs as a call of its own, which shows no progress and reads device arrays again."""
         quiet = Call(tuple(self._arrays.values()), self._device, self._stream, False)
         return estimate(quiet, self._read(quiet) if quiet.on_device else self.matrices, keyword)
 
@@ -100,9 +130,13 @@ class Problem:
                 f"{rows:,} x {columns:,} pairs of {self.features:,} features are too many for one "
                 f"call: split {' or '.join(self._arrays)}"
             )
-        metric = metrics.define(name, self._keywords, self.features, self._estimate)
-        if self._sentinel is not None or not self._rescale:
-            metric = metric._replace(sentinel=self._sentinel, rescale=self._rescale)
+        metric = metrics.define(
+            name, self._keywords, self.features, self._estimate, rows * columns > 0
+        )
+        if self._sentinel is not None or not self._rescale or self._min_shared:
+            metric = metric._replace(
+                sentinel=self._sentinel, rescale=self._rescale, min_shared=self._min_shared
+            )
         return metric
 
     def _read_for_function(self) -> tuple[Matrix, ...]:
@@ -115,10 +149,25 @@ class Problem:
 
     def _function(self) -> function.Function:
         keywords = dict(self._keywords)
-        needed = metrics.estimated_keyword(self._metric)
-        if needed and keywords.get(needed) is None:
+        if needed := metrics.to_estimate(self._metric, keywords):
             keywords[needed] = self._estimate(needed)
         return functools.partial(self._metric, **keywords)
+
+
+def check_k(k: int, candidates: int) -> None:
+    if not 1 <= k <= candidates:
+        raise ValueError(
+            f"k must be from 1 to the {max(candidates, 0)} rows to choose from, not {k}"
+        )
+
+
+def warn_of_estimate(metric: Any, keywords: dict[str, Any]) -> None:
+    """For a search with queries, whose rows would enter a default V or VI."""
+    if needed := metrics.to_estimate(metric, keywords):
+        warn(
+            f"{needed} is estimated from X and the queries together, so a query's neighbours "
+            f"depend on the other queries: pass {needed}, estimated from X alone"
+        )
 
 
 def _host(operand: Operand) -> NDArray[Any]:

@@ -2,31 +2,32 @@
 
 import math
 import os
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpukern import _native
+from gpukern import _cgroups, _native
 from gpukern._call import Call
 from gpukern._device_array import Operand, device_of
 from gpukern._distance.matrix import Matrix
+from gpukern._numbers import is_floating
 
-CONDENSED, SQUAREFORM, RECTANGLE = range(3)  # gk_layout in csrc/core/distance/problem.h
+CONDENSED, SQUAREFORM, RECTANGLE = range(3)  # gk_layout in csrc/core/distance/distance.h
+
+SURELY_FITS = 2**28  # Bytes.
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
 def result_dtype(
     call: Call, matrices: tuple[Matrix, ...], dtype: DTypeLike | None, out: Operand | None = None
 ) -> np.dtype[Any]:
-    if out is not None and out.dtype.kind != "f":
+    if out is not None and not is_floating(out.dtype):
         raise ValueError(f"out must have a floating dtype, not {out.dtype}")
     if dtype is not None:
         asked = np.dtype(dtype)
-        if asked.kind != "f":
+        if not is_floating(asked):
             raise ValueError(f"dtype must be a floating type, not {asked}")
         if out is not None and out.dtype.type != asked.type:
             raise ValueError(f"out has dtype {out.dtype}, but dtype={asked} was asked for")
@@ -66,7 +67,7 @@ def allocate(call: Call, shape: tuple[int, ...], dtype: np.dtype[Any], advice: s
     size = math.prod(shape) * dtype.itemsize
     try:
         # The system may promise more than it has, and kill the process when it is written.
-        if size < 2**28 or call.on_gpu or size <= _host_memory():
+        if size < SURELY_FITS or call.on_gpu or size <= host_memory():
             return call.empty(shape, dtype)
     except MemoryError:
         pass
@@ -76,10 +77,7 @@ def allocate(call: Call, shape: tuple[int, ...], dtype: np.dtype[Any], advice: s
     )
 
 
-def _host_memory() -> int:
-    """The machine's, or less in a container."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError), open(path) as file:
-            limits.append(int(file.read()))
-    return min(limits)
+def host_memory() -> int:
+    """The machine's, or less in a container or a cluster's job."""
+    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min(machine, _cgroups.memory() or machine)

@@ -4,23 +4,29 @@ from typing import Any
 
 import numpy as np
 
-from gpukern import _native
-from gpukern._call import Call, integer
+from gpukern import _bfloat16, _native
+from gpukern._call import Call
 from gpukern._device_array import Operand
+from gpukern._numbers import check_real, is_real
+from gpukern._scalars import integer
 
 SCALARS = (bool, int, float, complex)  # These adapt to the other argument's dtype, as in NumPy.
 
 
-def read_unmasked(call: Call, array: Any, name: str) -> Operand:
-    if isinstance(array, np.ndarray) and hasattr(array, "filled"):
+def read_unmasked(call: Call, array: Any, name: str, real: bool = False) -> Operand:
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array: pass {name}.filled(value)")
-    return call.read(array, name)
+    return call.read(array, name, real=real)
 
 
 def read_real(call: Call, array: Any, name: str) -> Operand:
-    operand = read_unmasked(call, array, name)
-    if operand.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, not {operand.dtype}")
+    if type(array) is np.ndarray and is_real(array.dtype):  # For the sake of small calls.
+        return array
+    array = call.substitute(array, _bfloat16.widened(array))
+    operand = read_unmasked(call, array, name, real=True)
+    if not is_real(operand.dtype):
+        check_real(operand.dtype, name)
+        operand = _bfloat16.widened(operand)  # A store or a list shows its dtype only now.
     return operand
 
 
@@ -39,7 +45,7 @@ def check_out(out: Operand, shape: tuple[int, ...], **inputs: Operand) -> None:
             raise ValueError(f"out may overlap {name}: pass a separate array")
 
 
-def broadcast_shapes(**shapes: tuple[int, ...]) -> tuple[int, ...]:
+def broadcast_shapes(advice: str = "", /, **shapes: tuple[int, ...]) -> tuple[int, ...]:
     first, *others = shapes.values()
     if all(shape == first for shape in others):
         return first
@@ -47,4 +53,4 @@ def broadcast_shapes(**shapes: tuple[int, ...]) -> tuple[int, ...]:
         return np.broadcast_shapes(first, *others)
     except ValueError:
         listing = " and ".join(f"{name} of shape {shape}" for name, shape in shapes.items())
-        raise ValueError(f"cannot broadcast {listing}") from None
+        raise ValueError(f"cannot broadcast {listing}{advice}") from None

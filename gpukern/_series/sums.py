@@ -7,15 +7,17 @@ from numpy.typing import DTypeLike
 
 from gpukern import _native
 from gpukern._call import Call
+from gpukern._numbers import is_floating
 from gpukern._series.arguments import axis_number, check_out, read_real
 
 _TOTALS = {"b": np.dtype(np.int64), "i": np.dtype(np.int64), "u": np.dtype(np.uint64)}
 
 
 def _axis_bits(axis: Any, ndim: int) -> int:
-    axes = [axis_number(each, ndim) for each in (axis if isinstance(axis, tuple) else (axis,))]
+    if not isinstance(axis, tuple):
+        return 1 << axis_number(axis, ndim)
     bits = 0
-    for each in axes:
+    for each in [axis_number(each, ndim) for each in axis]:
         if bits >> each & 1:
             raise ValueError(f"axis names an axis twice: {axis}")
         bits |= 1 << each
@@ -28,7 +30,7 @@ def total_dtype(terms: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def _check_total(terms: np.dtype[Any], total: np.dtype[Any], name: str) -> None:
-    if total.kind != "f" and (total.kind not in "iu" or terms.kind == "f"):
+    if not is_floating(total) and (total.kind not in "iu" or terms.kind == "f"):
         expected = "floating" if terms.kind == "f" else "integer or floating"
         raise TypeError(f"{name} must be {expected} for a sum of {terms}, not {total}")
 
@@ -49,10 +51,10 @@ def _sum(
     bits = (1 << ndim) - 1 if axis is None else _axis_bits(axis, ndim)
     if keepdims:
         shape = tuple(1 if bits >> i & 1 else n for i, n in enumerate(terms.shape))
+    elif axis is None:
+        shape = ()
     else:
-        shape = (
-            () if axis is None else tuple(n for i, n in enumerate(terms.shape) if ~bits >> i & 1)
-        )
+        shape = tuple([n for i, n in enumerate(terms.shape) if ~bits >> i & 1])
     if dtype is None:
         total = total_dtype(terms.dtype)
     else:
@@ -61,7 +63,7 @@ def _sum(
 
     if out is None:
         result = call.empty(shape, total) if shape else np.empty((), total)
-        call.run(_native.sum, terms, bits, square, result)
+        call.run(_native.sum, terms, bits, square, result, waits=not shape)
         return call.deliver(result) if shape else result[()]
     result = call.write(out)
     check_out(result, shape, x=terms)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gpukern import _native
+from gpukern import _labels, _native
 from gpukern._call import Call
 from gpukern._device_array import Operand, broadcast_to
+from gpukern._numbers import is_real
 from gpukern._series.arguments import SCALARS, broadcast_shapes, check_out, read_real, read_unmasked
 
 
@@ -15,7 +16,7 @@ def _is_same_view(a: Operand, b: Operand) -> bool:
 
 
 def _converts_natively(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "biuf" and dtype.itemsize <= 8
+    return is_real(dtype) and dtype.itemsize <= 8
 
 
 def _as_branch(operand: Operand, given: Any, dtype: np.dtype[Any]) -> Operand:
@@ -80,6 +81,10 @@ def row_switch(
             f"mask has {rows.shape[0]} values for {shape[0]} rows of if_true and if_false"
         )
     shape = (rows.shape[0], *shape[1:])
+    axes = {"if_true": _labels.axes_of(if_true), "if_false": _labels.axes_of(if_false)}
+    if along_rows := _labels.axes_of(mask)[:1]:
+        axes["mask"] = along_rows + [_labels.Axis()] * len(ones)
+    _labels.check_broadcast(axes)
     pairs = (if_true, yes), (if_false, no)
     kinds = [given if type(given) in SCALARS else x.dtype for given, x in pairs]
     try:
@@ -96,8 +101,8 @@ def row_switch(
         result = call.empty(shape[::-1], dtype).T if transposed else call.empty(shape, dtype)
     else:
         result = call.write(out)
-        branches = {"if_true": yes, "if_false": no}
-        others = {name: x for name, x in branches.items() if not _is_same_view(x, result)}
+        named = ("if_true", yes), ("if_false", no)
+        others = {name: x for name, x in named if not _is_same_view(x, result)}
         check_out(result, shape, mask=rows, **others)
         if not np.can_cast(dtype, result.dtype, "same_kind"):
             raise TypeError(f"out has dtype {result.dtype}, which cannot take {dtype}")

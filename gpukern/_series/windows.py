@@ -5,10 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpukern import _native
-from gpukern._call import Call, integer
+from gpukern import _labels, _native
+from gpukern._call import Call
 from gpukern._device_array import broadcast_to
+from gpukern._numbers import is_floating
+from gpukern._scalars import integer
 from gpukern._series.arguments import SCALARS, axis_number, broadcast_shapes, check_out, read_real
+
+_TEMPLATE_RECIPE = (
+    ": both signals slide together. To slide a template along a signal, use gpukern.cdist("
+    "numpy.lib.stride_tricks.sliding_window_view(signal, len(template)), [template], 'sqeuclidean')"
+)
 
 
 def window_sqdiff(
@@ -38,8 +45,8 @@ def window_sqdiff(
     out : array, optional
         A floating array to fill and return.
     dtype : dtype, optional
-        Of the result. By default that of `out`, else float32 if both inputs are float32 or
-        float16, else float64.
+        Of the result. By default that of `out`, else float32 if both inputs are float32,
+        float16 or bfloat16, else float64.
     device : {"cpu", "cuda", "cuda:N"}, optional
         By default where the inputs are, or for host data wherever is faster.
     stream : optional
@@ -53,11 +60,12 @@ def window_sqdiff(
     """
     call = Call((a, b), device, stream)
     first, second = read_real(call, a, "a"), read_real(call, b, "b")
-    shape = broadcast_shapes(a=first.shape, b=second.shape)
+    shape = broadcast_shapes(_TEMPLATE_RECIPE, a=first.shape, b=second.shape)
+    _labels.check_broadcast({"a": _labels.axes_of(a), "b": _labels.axes_of(b)})
     axis, window = axis_number(axis, len(shape)), integer(window, "window")
     if not 1 <= window <= shape[axis]:
         raise ValueError(f"window must be from 1 to the length, {shape[axis]}, not {window}")
-    if dtype is not None and np.dtype(dtype).kind != "f":
+    if dtype is not None and not is_floating(np.dtype(dtype)):
         raise TypeError(f"dtype must be floating, not {np.dtype(dtype)}")
     result_shape = (*shape[:axis], shape[axis] - window + 1, *shape[axis + 1 :])
 
@@ -70,7 +78,7 @@ def window_sqdiff(
     else:
         result = call.write(out)
         check_out(result, result_shape, a=first, b=second)
-        if result.dtype.kind != "f":
+        if not is_floating(result.dtype):
             raise ValueError(f"out must be floating, not {result.dtype}")
     first, second = broadcast_to(first, shape), broadcast_to(second, shape)
     call.run(_native.window, first, second, window, axis, result)

@@ -1,6 +1,8 @@
 // Between the condensed and the square form of a distance matrix, for items of any type.
 #pragma once
 
+#include <math.h>
+
 #include "core/call.h"
 
 GK_BEGIN_C
@@ -50,13 +52,14 @@ GK_INLINE void gk_expand_item(const gk_array *square, const gk_array *condensed,
                  i == j ? NULL : gk_condensed_item(condensed, n, low, high));
 }
 
-// Whether a real item equals its mirror image, and is zero if on the diagonal.
+// Whether a real item equals its mirror image, or both are NaN. On the diagonal it must be zero.
 GK_INLINE bool gk_is_mirrored(const gk_array *square, int64_t i, int64_t j) {
     const char *item = gk_square_item(square, i, j), *image = gk_square_item(square, j, i);
     if (i == j) return gk_load(item, square->type) == 0;
     if (square->type == GK_I64 || square->type == GK_U64)
         return *(const int64_t *)item == *(const int64_t *)image;
-    return gk_load(item, square->type) == gk_load(image, square->type);
+    const double a = gk_load(item, square->type), b = gk_load(image, square->type);
+    return a == b || (isnan(a) && isnan(b));
 }
 
 // For i <= j. False if it checks and the pair fails.

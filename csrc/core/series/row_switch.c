@@ -1,6 +1,6 @@
 // Plans a row switch. Kernels move bytes and know no types, so a branch of another type is
 // converted block by block.
-#include "core/series/sweep.h"
+#include "core/series/blocks.h"
 
 enum { OUT, IF_TRUE, IF_FALSE, MASK, OPERANDS };
 
@@ -40,19 +40,20 @@ static gk_status switch_block(gk_call *call, gk_array *arrays) {
 
 typedef struct {
     gk_array arrays[OPERANDS];
-    gk_sweep sweep;
-    gk_ferry ferries[OPERANDS];
+    gk_blocks blocks;
+    gk_double_buffer buffers[OPERANDS];
     void *converted[OPERANDS]; // Room for a block of each branch that is not of the result's type.
 } switch_plan;
 
 static gk_status fetch(gk_call *call, switch_plan *plan, int operand, gk_array *resident) {
-    const gk_array block = gk_sweep_block(&plan->sweep, &plan->arrays[operand], plan->sweep.ndim);
+    const gk_array block =
+        gk_current_block(&plan->blocks, &plan->arrays[operand], plan->blocks.ndim);
     const gk_type type = plan->arrays[OUT].type;
-    if (operand == OUT) return gk_ferry_open(call, &plan->ferries[OUT], &block, type, resident);
+    if (operand == OUT) return gk_buffer_open(call, &plan->buffers[OUT], &block, type, resident);
     if (operand == MASK || block.type == type)
-        return gk_ferry_fetch(call, &plan->ferries[operand], &block, resident);
+        return gk_buffer_fetch(call, &plan->buffers[operand], &block, resident);
     if (!plan->converted[operand]) {
-        const int64_t bytes = gk_sweep_size(&plan->sweep, block.ndim) * gk_itemsize(type);
+        const int64_t bytes = gk_block_size(&plan->blocks, block.ndim) * gk_itemsize(type);
         GK_TRY(gk_allocate(call, bytes, &plan->converted[operand]));
     }
     *resident = gk_dense(plan->converted[operand], type, call->device, block.ndim, block.shape);
@@ -65,23 +66,23 @@ static gk_status switch_blocks(gk_call *call, switch_plan *plan) {
         for (int i = OPERANDS - 1; i >= 0; i--) GK_TRY(fetch(call, plan, i, &resident[i]));
         const int64_t size = gk_size(resident);
         GK_TRY(switch_block(call, resident));
-        GK_TRY(gk_ferry_send(call, &plan->ferries[OUT]));
+        GK_TRY(gk_buffer_send(call, &plan->buffers[OUT]));
         gk_advance(call, size);
-        if (!gk_sweep_next(&plan->sweep)) return GK_OK;
+        if (!gk_next_block(&plan->blocks)) return GK_OK;
         GK_TRY(gk_checkpoint(call));
     }
 }
 
-// The working memory for the current cut. Ferries do not repeat what is broadcast.
+// The working memory for the current cut. A double buffer holds a broadcast axis only once.
 static int64_t block_cost(const gk_call *call, const switch_plan *plan) {
     int64_t bytes = 0;
     for (int i = 0; i < OPERANDS; i++) {
         const gk_array *array = &plan->arrays[i];
-        const gk_type type = i == MASK ? gk_fetched_type(array) : plan->arrays[OUT].type;
+        const gk_type type = i == MASK ? gk_fetched_type(array->type) : plan->arrays[OUT].type;
         const bool converted = i != MASK && array->type != type;
-        int64_t cost = gk_ferry_cost(call, array, type);
+        int64_t cost = gk_buffer_cost(call, array, type);
         for (int axis = 0; axis < array->ndim; axis++)
-            if (converted || array->strides[axis]) cost *= plan->sweep.block[axis];
+            if (converted || array->strides[axis]) cost *= plan->blocks.block[axis];
         bytes += cost;
     }
     return bytes;
@@ -89,24 +90,25 @@ static int64_t block_cost(const gk_call *call, const switch_plan *plan) {
 
 static gk_status cut(gk_call *call, switch_plan *plan) {
     const gk_array *out = &plan->arrays[OUT];
-    gk_sweep *sweep = &plan->sweep;
+    gk_blocks *blocks = &plan->blocks;
     const int64_t item_cost = 6 * out->itemsize + 2 * plan->arrays[MASK].itemsize;
-    *sweep = gk_sweep_over(out);
-    gk_sweep_cut(sweep, out, out->ndim, gk_step_size(call) / out->itemsize);
+    *blocks = gk_blocks_over(out);
+    gk_cut_blocks(blocks, out, out->ndim, gk_checkpoint_size(call) / out->itemsize);
     int64_t budget;
     GK_TRY(gk_stream_budget(call, block_cost(call, plan), 1, item_cost, &budget));
     while (block_cost(call, plan) > budget)
-        gk_sweep_cut(sweep, out, out->ndim, gk_sweep_size(sweep, out->ndim) - 1);
+        gk_cut_blocks(blocks, out, out->ndim, gk_block_size(blocks, out->ndim) - 1);
     return GK_OK;
 }
 
 gk_status gk_row_switch(gk_call *call, const gk_array *mask, const gk_array *if_true,
                         const gk_array *if_false, const gk_array *out) {
     const double bytes = (double)gk_size(out) * (double)out->itemsize;
-    const gk_cost cost = {bytes / 5e9, bytes / 1.3e12,
-                          gk_host_bytes(mask) + gk_host_bytes(if_true) + gk_host_bytes(if_false),
-                          gk_host_bytes(out)};
-    GK_TRY(gk_begin(call, &cost));
+    const gk_cost cost = {.cpu_seconds = bytes / gk_series_rates.cpu_switch_bytes,
+                          .bytes_in = gk_host_bytes(mask) + gk_host_bytes(if_true) +
+                                      gk_host_bytes(if_false),
+                          .bytes_out = gk_host_bytes(out)};
+    GK_TRY(gk_series_begin(call, cost, bytes / gk_series_rates.h100_switch_bytes));
     if (bytes == 0) return GK_OK;
     call->total = gk_size(out);
 
@@ -121,7 +123,7 @@ gk_status gk_row_switch(gk_call *call, const gk_array *mask, const gk_array *if_
     GK_TRY(cut(call, &plan));
     gk_status status = switch_blocks(call, &plan);
     for (int i = 0; i < OPERANDS; i++) {
-        status = gk_ferry_close(call, &plan.ferries[i], status);
+        status = gk_buffer_close(call, &plan.buffers[i], status);
         gk_release(call, plan.converted[i]);
     }
     return status;

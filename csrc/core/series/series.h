@@ -11,12 +11,15 @@
 GK_BEGIN_C
 
 typedef struct gk_series_ops {
-    // The parts that would keep the device busy. It depends on the shape alone, as the bits do.
+    // Into how many parts to split each total, to keep the device busy. This affects rounding, so
+    // it must depend on the shape alone, and not on the number of threads.
     int64_t (*sum_parts)(const gk_sum_job *job);
     gk_status (*sum)(gk_call *call, const gk_sum_job *job);
 
-    int window_terms; // The most that a tile holds.
-    int window_lanes; // The fewest that read memory well when it runs across them.
+    int window_terms; // The most terms that a tile holds.
+    // Where neighbours in memory belong to different signals: the fewest signals that a tile should
+    // take in order to read memory efficiently.
+    int window_lanes;
     gk_status (*window)(gk_call *call, const gk_window_job *job);
 
     gk_status (*row_switch)(gk_call *call, const gk_switch_job *job);

@@ -1,10 +1,11 @@
 // Plans sums. Blocks that share totals come one after another and pass them on through a carry;
 // within a block, few totals are split into parts that a second, smaller sum adds up.
-#include "core/series/sweep.h"
+#include "core/series/blocks.h"
 
 enum {
     SHORT_AXIS = 32,
-    TOTAL_COST = sizeof(gk_carry) + 2 * sizeof(gk_number), // Its carry, and the ferry's buffers.
+    // Bytes for a total: its carry, and its place in both slots of a double buffer.
+    TOTAL_COST = sizeof(gk_carry) + 2 * sizeof(gk_number),
 };
 
 // Fills `job->x` and `job->out`, with the kept axes first.
@@ -67,34 +68,34 @@ static gk_type total_type(const gk_array *out) {
 
 typedef struct {
     gk_sum_job whole;
-    gk_sweep sweep;
-    gk_ferry in, out;
+    gk_blocks blocks;
+    gk_double_buffer in, out;
     bool direct; // The back end writes the lone total to the host itself.
     int64_t room;
 } sum_plan;
 
 static gk_status sum_blocks(gk_call *call, sum_plan *plan) {
     const gk_sum_job *whole = &plan->whole;
-    gk_sweep *sweep = &plan->sweep;
+    gk_blocks *blocks = &plan->blocks;
     const int kept = whole->out.ndim;
     const gk_type type = total_type(&whole->out);
     for (;;) {
         gk_sum_job job = *whole;
-        const gk_array x = gk_sweep_block(sweep, &whole->x, sweep->ndim);
-        const gk_array out = gk_sweep_block(sweep, &whole->out, kept);
-        for (int axis = kept; axis < sweep->ndim; axis++) {
-            job.first &= sweep->start[axis] == 0;
-            job.last &= sweep->start[axis] + x.shape[axis] == sweep->shape[axis];
+        const gk_array x = gk_current_block(blocks, &whole->x, blocks->ndim);
+        const gk_array out = gk_current_block(blocks, &whole->out, kept);
+        for (int axis = kept; axis < blocks->ndim; axis++) {
+            job.first &= blocks->start[axis] == 0;
+            job.last &= blocks->start[axis] + x.shape[axis] == blocks->shape[axis];
         }
-        const bool ferried = job.last && !plan->direct;
+        const bool buffered = job.last && !plan->direct;
         job.out = out;
         job.out.type = type;
-        GK_TRY(gk_ferry_fetch(call, &plan->in, &x, &job.x));
-        if (ferried) GK_TRY(gk_ferry_open(call, &plan->out, &out, type, &job.out));
+        GK_TRY(gk_buffer_fetch(call, &plan->in, &x, &job.x));
+        if (buffered) GK_TRY(gk_buffer_open(call, &plan->out, &out, type, &job.out));
         GK_TRY(sum_block(call, &job, plan->room));
-        if (ferried) GK_TRY(gk_ferry_send(call, &plan->out));
+        if (buffered) GK_TRY(gk_buffer_send(call, &plan->out));
         gk_advance(call, gk_size(&x));
-        if (!gk_sweep_next(sweep)) return GK_OK;
+        if (!gk_next_block(blocks)) return GK_OK;
         GK_TRY(gk_checkpoint(call));
     }
 }
@@ -102,23 +103,23 @@ static gk_status sum_blocks(gk_call *call, sum_plan *plan) {
 // Gives a quarter of the budget to totals, half to elements, and a quarter to partial sums.
 static gk_status cut(gk_call *call, sum_plan *plan) {
     const gk_array *x = &plan->whole.x, *out = &plan->whole.out;
-    const int64_t size = gk_size(x), cost = gk_ferry_cost(call, x, gk_fetched_type(x));
+    const int64_t size = gk_size(x), cost = gk_buffer_cost(call, x, gk_fetched_type(x->type));
     const gk_type type = total_type(out);
     plan->direct =
         out->ndim == 0 && out->device == GK_HOST && out->type == type && gk_is_plain(out);
-    plan->sweep = gk_sweep_over(x);
+    plan->blocks = gk_blocks_over(x);
     plan->room = call->memory_limit ? call->memory_limit : INT64_MAX;
-    const bool in_place = !cost && (plan->direct || !gk_ferry_cost(call, out, type));
-    if (in_place && size <= gk_step_size(call)) return GK_OK;
+    const bool in_place = !cost && (plan->direct || !gk_buffer_cost(call, out, type));
+    if (in_place && size <= gk_checkpoint_size(call)) return GK_OK;
 
     int64_t budget;
     const int64_t least = INT64_C(4) * TOTAL_COST;
     GK_TRY(gk_stream_budget(call, size, least, least, &budget));
-    gk_sweep_cut(&plan->sweep, x, out->ndim, budget / 4 / TOTAL_COST);
-    gk_sweep_cut(&plan->sweep, x, x->ndim, cost ? budget / 2 / cost : gk_step_size(call));
+    gk_cut_blocks(&plan->blocks, x, out->ndim, budget / 4 / TOTAL_COST);
+    gk_cut_blocks(&plan->blocks, x, x->ndim, cost ? budget / 2 / cost : gk_checkpoint_size(call));
     plan->room = budget / 4;
-    const int64_t totals = gk_sweep_size(&plan->sweep, out->ndim);
-    if (gk_sweep_size(&plan->sweep, x->ndim) / totals == size / gk_size(out)) return GK_OK;
+    const int64_t totals = gk_block_size(&plan->blocks, out->ndim);
+    if (gk_block_size(&plan->blocks, x->ndim) / totals == size / gk_size(out)) return GK_OK;
     return gk_allocate(call, totals * (int64_t)sizeof(gk_carry), &plan->whole.carry);
 }
 
@@ -132,9 +133,11 @@ static gk_status fill_with_zeros(gk_call *call, const gk_array *out) {
 gk_status gk_sum(gk_call *call, const gk_array *x, uint32_t axes, bool square,
                  const gk_array *out) {
     const double size = (double)gk_size(x), bytes = size * (double)x->itemsize;
-    const gk_cost cost = {size / 8e9 + bytes / 15e9, bytes / 2.5e12, gk_host_bytes(x),
-                          gk_host_bytes(out)};
-    GK_TRY(gk_begin(call, &cost));
+    const gk_cost cost = {.cpu_seconds = size / gk_series_rates.cpu_sum_terms +
+                                         bytes / gk_series_rates.cpu_sum_bytes,
+                          .bytes_in = gk_host_bytes(x),
+                          .bytes_out = gk_host_bytes(out)};
+    GK_TRY(gk_series_begin(call, cost, bytes / gk_series_rates.h100_sum_bytes));
     if (gk_size(out) == 0) return GK_OK;
     if (size == 0) return fill_with_zeros(call, out);
     call->total = gk_size(x);
@@ -143,7 +146,7 @@ gk_status gk_sum(gk_call *call, const gk_array *x, uint32_t axes, bool square,
     GK_TRY(arrange(&plan.whole, x, axes, out));
     GK_TRY(cut(call, &plan));
     gk_status status = sum_blocks(call, &plan);
-    status = gk_ferry_close(call, &plan.out, status);
+    status = gk_buffer_close(call, &plan.out, status);
     gk_release(call, plan.whole.carry);
-    return gk_ferry_close(call, &plan.in, status);
+    return gk_buffer_close(call, &plan.in, status);
 }

@@ -8,12 +8,13 @@
 //
 // With each tile summed into two pieces, its first r terms and the rest, the middles are every
 // other window of 2q - 1 pieces: the same problem, smaller by half the span.
-#include "core/series/sweep.h"
+#include "core/series/blocks.h"
 
 enum {
     SHORTEST_SPAN = 16,
-    LONGEST_PERIOD = 2048, // Four levels of sums this long, in any order, hold 1e-12.
-    TERM_COST = 96, // The most that the ferries take for a term: six arrays, twice eight bytes.
+    LONGEST_PERIOD = 2048, // Keeps the error under 1e-12, through four levels of such sums.
+    // The most bytes that double buffers take for a term: six arrays, two slots, eight bytes.
+    TERM_COST = 96,
 };
 
 enum { A, B, OUT, OPERANDS };
@@ -23,7 +24,7 @@ typedef struct {
     gk_array arrays[OPERANDS];
     int64_t width;
     bool plain;
-    int64_t budget; // For the ferries.
+    int64_t budget; // For the double buffers.
     int64_t room;   // For pieces and middles.
 } window_problem;
 
@@ -42,11 +43,11 @@ static gk_array along(const gk_array *array, int64_t start, int64_t count) {
 }
 
 // The current block, of an array that has `each` elements for each tile and `extra` more.
-static gk_array tiles_of(const gk_sweep *sweep, const gk_array *array, int64_t each,
+static gk_array tiles_of(const gk_blocks *blocks, const gk_array *array, int64_t each,
                          int64_t extra) {
-    const int axis = sweep->ndim - 1;
-    const gk_array signals = gk_sweep_block(sweep, array, axis);
-    return along(&signals, sweep->start[axis] * each, sweep->block[axis] * each + extra);
+    const int axis = blocks->ndim - 1;
+    const gk_array signals = gk_current_block(blocks, array, axis);
+    return along(&signals, blocks->start[axis] * each, blocks->block[axis] * each + extra);
 }
 
 static int results_each(const gk_window_job *job) {
@@ -58,48 +59,48 @@ static int64_t tiles_along(const gk_window_job *job) {
 }
 
 typedef struct {
-    gk_ferry a, b, far_a, far_b, middles, out;
-} window_ferries;
+    gk_double_buffer a, b, far_a, far_b, middles, out;
+} window_buffers;
 
-static gk_status run_block(gk_call *call, const gk_window_job *whole, const gk_sweep *sweep,
-                           window_ferries *ferries) {
+static gk_status run_block(gk_call *call, const gk_window_job *whole, const gk_blocks *blocks,
+                           window_buffers *buffers) {
     gk_window_job job = *whole;
     const bool joined = job.form == GK_JOINED_WINDOWS;
     const struct {
         bool used;
-        gk_ferry *ferry;
+        gk_double_buffer *buffers;
         gk_array *array;
         int each, extra;
     } inputs[] = {
-        {true, &ferries->a, &job.a, job.advance, job.span - job.advance},
-        {!job.plain, &ferries->b, &job.b, job.advance, job.span - job.advance},
-        {joined, &ferries->far_a, &job.far_a, job.advance, 0},
-        {joined && !job.plain, &ferries->far_b, &job.far_b, job.advance, 0},
-        {joined, &ferries->middles, &job.middles, 1, 0},
+        {true, &buffers->a, &job.a, job.advance, job.span - job.advance},
+        {!job.plain, &buffers->b, &job.b, job.advance, job.span - job.advance},
+        {joined, &buffers->far_a, &job.far_a, job.advance, 0},
+        {joined && !job.plain, &buffers->far_b, &job.far_b, job.advance, 0},
+        {joined, &buffers->middles, &job.middles, 1, 0},
     };
     for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++) {
         if (!inputs[i].used) continue;
-        const gk_array block = tiles_of(sweep, inputs[i].array, inputs[i].each, inputs[i].extra);
-        GK_TRY(gk_ferry_fetch(call, inputs[i].ferry, &block, inputs[i].array));
+        const gk_array block = tiles_of(blocks, inputs[i].array, inputs[i].each, inputs[i].extra);
+        GK_TRY(gk_buffer_fetch(call, inputs[i].buffers, &block, inputs[i].array));
     }
     if (job.plain) { // Kernels may work out addresses in these, though they read none.
         job.b = job.a;
         job.far_b = job.far_a;
     }
-    const gk_array out = tiles_of(sweep, &whole->out, results_each(&job), 0);
-    GK_TRY(gk_ferry_open(call, &ferries->out, &out, result_type(&out), &job.out));
+    const gk_array out = tiles_of(blocks, &whole->out, results_each(&job), 0);
+    GK_TRY(gk_buffer_open(call, &buffers->out, &out, result_type(&out), &job.out));
     job.along = (uint32_t)tiles_along(&job);
     job.groups = (uint32_t)gk_ceil_div(out.shape[out.ndim - 2], job.lanes);
     job.tiles = (uint32_t)gk_extent(&out, 0, out.ndim - 2) * job.groups * job.along;
     GK_TRY(call->backend->series->window(call, &job));
     if (!job.plain && job.form != GK_PIECES) gk_advance(call, gk_size(&out));
-    return gk_ferry_send(call, &ferries->out);
+    return gk_buffer_send(call, &buffers->out);
 }
 
-// The working memory that a ferry takes for one lane of a tile of an input.
+// The working memory that a double buffer takes for one lane of a tile of an input.
 static int64_t tile_cost(const gk_call *call, const gk_window_job *job, const gk_array *input) {
     const int64_t terms = input->strides[input->ndim - 1] ? job->span : 1;
-    return terms * gk_ferry_cost(call, input, gk_fetched_type(input));
+    return terms * gk_buffer_cost(call, input, gk_fetched_type(input->type));
 }
 
 // Runs a job whose arrays may lie anywhere, in blocks of whole tiles.
@@ -107,24 +108,24 @@ static gk_status run(gk_call *call, const gk_window_job *job, int64_t budget) {
     const int axis = job->out.ndim - 1;
     int64_t cost = tile_cost(call, job, &job->a) + (job->plain ? 0 : tile_cost(call, job, &job->b));
     if (job->form == GK_JOINED_WINDOWS)
-        cost = 2 * cost + gk_ferry_cost(call, &job->middles, GK_F64);
-    cost += results_each(job) * gk_ferry_cost(call, &job->out, result_type(&job->out));
+        cost = 2 * cost + gk_buffer_cost(call, &job->middles, GK_F64);
+    cost += results_each(job) * gk_buffer_cost(call, &job->out, result_type(&job->out));
 
-    gk_sweep sweep = gk_sweep_over(&job->out);
-    sweep.shape[axis] = sweep.block[axis] = tiles_along(job);
-    gk_sweep_cut(&sweep, &job->a, axis + 1, gk_step_size(call) / job->span);
-    if (cost) gk_sweep_cut(&sweep, &job->a, axis + 1, budget / cost);
+    gk_blocks blocks = gk_blocks_over(&job->out);
+    blocks.shape[axis] = blocks.block[axis] = tiles_along(job);
+    gk_cut_blocks(&blocks, &job->a, axis + 1, gk_checkpoint_size(call) / job->span);
+    if (cost) gk_cut_blocks(&blocks, &job->a, axis + 1, budget / cost);
 
-    window_ferries ferries = {0};
-    gk_status status = run_block(call, job, &sweep, &ferries);
-    while (status == GK_OK && gk_sweep_next(&sweep)) {
+    window_buffers buffers = {0};
+    gk_status status = run_block(call, job, &blocks, &buffers);
+    while (status == GK_OK && gk_next_block(&blocks)) {
         status = gk_checkpoint(call);
-        if (status == GK_OK) status = run_block(call, job, &sweep, &ferries);
+        if (status == GK_OK) status = run_block(call, job, &blocks, &buffers);
     }
-    gk_ferry *all[] = {&ferries.out,   &ferries.a,     &ferries.b,
-                       &ferries.far_a, &ferries.far_b, &ferries.middles};
-    for (size_t i = 0; i < sizeof all / sizeof(gk_ferry *); i++)
-        status = gk_ferry_close(call, all[i], status);
+    gk_double_buffer *all[] = {&buffers.out,   &buffers.a,     &buffers.b,
+                               &buffers.far_a, &buffers.far_b, &buffers.middles};
+    for (size_t i = 0; i < sizeof all / sizeof(gk_double_buffer *); i++)
+        status = gk_buffer_close(call, all[i], status);
     return status;
 }
 
@@ -135,7 +136,7 @@ static gk_window_job lay_out(const gk_call *call, const window_problem *problem)
     const int64_t width = problem->width, signals = a->shape[a->ndim - 2];
     const bool across = runs_across(a), transposes = across || runs_across(out);
 
-    int64_t lanes = 1; // As many as leave a span of eight windows.
+    int64_t lanes = 1; // As many as leave each signal a span of eight windows' width.
     if (transposes) lanes = gk_min(gk_max(ops->window_terms / 8 / width, ops->window_lanes), 32);
     int64_t span = ops->window_terms / gk_min(lanes, signals);
     if (problem->budget) span = gk_min(span, problem->budget / TERM_COST);
@@ -163,7 +164,7 @@ static gk_window_job lay_out(const gk_call *call, const window_problem *problem)
     return job;
 }
 
-// A float64 array of `length` values for each signal, running the way the job's signals do.
+// A float64 array of `length` values for each signal, laid out along or across as the input is.
 static gk_array beside(const gk_window_job *job, void *data, int device, int64_t length) {
     const int axis = job->a.ndim - 1, at = axis - job->across;
     gk_array array = job->a;
@@ -179,15 +180,15 @@ static gk_status solve(gk_call *call, const window_problem *problem);
 static gk_status solve_in_halves(gk_call *call, const window_problem *problem) {
     const gk_array *a = &problem->arrays[A];
     const int axes = a->ndim - 1;
-    gk_sweep sweep = gk_sweep_over(a);
-    gk_sweep_cut(&sweep, a, axes, gk_extent(a, 0, axes) - 1);
+    gk_blocks blocks = gk_blocks_over(a);
+    gk_cut_blocks(&blocks, a, axes, gk_extent(a, 0, axes) - 1);
     do {
         window_problem half = *problem;
         for (int i = 0; i < OPERANDS; i++)
-            half.arrays[i] = gk_sweep_block(&sweep, &problem->arrays[i], axes);
+            half.arrays[i] = gk_current_block(&blocks, &problem->arrays[i], axes);
         GK_TRY(solve(call, &half));
         GK_TRY(gk_checkpoint(call));
-    } while (gk_sweep_next(&sweep));
+    } while (gk_next_block(&blocks));
     return GK_OK;
 }
 
@@ -197,7 +198,8 @@ static gk_status solve_wide(gk_call *call, const window_problem *problem, gk_win
     const int64_t signals = gk_extent(&job->a, 0, axis), tiles = tiles_along(job);
     const int64_t pieces = 2 * (tiles + q - 1), bytes = 8 * signals * (pieces + 2 * tiles);
 
-    // The sums of one signal that are too many for the device stay on the host.
+    // If the pieces and middles do not fit on the device, take fewer signals at a time. If those of
+    // a single signal do not fit, keep them on the host.
     int64_t granted;
     GK_TRY(gk_budget(call, gk_min(bytes, problem->room / 2), &granted));
     const bool fits = granted == bytes;
@@ -243,9 +245,10 @@ static gk_status solve(gk_call *call, const window_problem *problem) {
 gk_status gk_window(gk_call *call, const gk_array *a, const gk_array *b, int64_t width, int axis,
                     const gk_array *out) {
     const double size = (double)gk_size(a);
-    const gk_cost cost = {size / 4e8, size / 1e11, gk_host_bytes(a) + gk_host_bytes(b),
-                          gk_host_bytes(out)};
-    GK_TRY(gk_begin(call, &cost));
+    const gk_cost cost = {.cpu_seconds = size / gk_series_rates.cpu_window_terms,
+                          .bytes_in = gk_host_bytes(a) + gk_host_bytes(b),
+                          .bytes_out = gk_host_bytes(out)};
+    GK_TRY(gk_series_begin(call, cost, size / gk_series_rates.h100_window_terms));
     call->total = gk_size(out);
     if (call->total == 0) return GK_OK;
 
@@ -260,10 +263,10 @@ gk_status gk_window(gk_call *call, const gk_array *a, const gk_array *b, int64_t
         GK_TRY(gk_insert_axis(arrays, OPERANDS, 0));
     if (!runs_across(&arrays[A])) gk_longest_last(arrays, OPERANDS, 0, arrays->ndim - 1);
 
-    // With ferries at work, they and the pieces have half of the limit each.
+    // With double buffers at work, they and the pieces have half of the limit each.
     problem.room = call->memory_limit ? call->memory_limit : INT64_MAX;
     if (!gk_is_resident(call, a) || !gk_is_resident(call, b) ||
-        gk_ferry_cost(call, out, result_type(out))) {
+        gk_buffer_cost(call, out, result_type(out))) {
         const int64_t least = INT64_C(2) * SHORTEST_SPAN * TERM_COST;
         GK_TRY(
             gk_stream_budget(call, gk_size(a) + 2, INT64_C(2) * TERM_COST, least, &problem.room));

@@ -33,7 +33,8 @@ typedef struct {
 } gk_window_job;
 
 typedef struct {
-    int64_t outer, lane, number; // Which of the leading positions, the first lane, and k.
+    // The tile's index in the leading axes, its first signal, and its number k along the signals.
+    int64_t outer, lane, number;
     int lanes, terms, results;
 } gk_window_tile;
 

@@ -6,38 +6,38 @@ typedef struct {
     const gk_cpu_kernels *kernels;
     const gk_metric *metric;
     const double *sums;
-    const gk_sink *sink;
+    const gk_epilogue *epilogue;
     int64_t rows, across; // Rows in a task, and tasks to a row.
 } finishing;
 
 static void finish_task(void *context, int64_t index, int worker) {
     (void)worker;
     const finishing *work = context;
-    const gk_sink *sink = work->sink;
+    const gk_epilogue *epilogue = work->epilogue;
     const int64_t row = index / work->across * work->rows;
     const int64_t column = index % work->across * GK_TASK_RESULTS;
-    const gk_tile tile = {.row = row,
-                          .column = column,
-                          .rows = gk_min(work->rows, sink->rows - row),
-                          .columns = gk_min(GK_TASK_RESULTS, sink->columns - column),
-                          .area = sink->rows * sink->columns,
-                          .pitch = sink->columns,
-                          .sums = (double *)work->sums + row * sink->columns + column};
-    work->kernels->emit(work->metric, sink, &tile);
+    const gk_cpu_tile tile = {.row = row,
+                              .column = column,
+                              .rows = gk_min(work->rows, epilogue->rows - row),
+                              .columns = gk_min(GK_TASK_RESULTS, epilogue->columns - column),
+                              .area = epilogue->rows * epilogue->columns,
+                              .pitch = epilogue->columns,
+                              .sums = (double *)work->sums + row * epilogue->columns + column};
+    work->kernels->apply_epilogue(work->metric, epilogue, &tile);
 }
 
 gk_status gk_cpu_finish(gk_call *call, const gk_metric *metric, const double *sums,
-                        const gk_sink *sink) {
-    if (sink->columns == 0) return GK_OK;
+                        const gk_epilogue *epilogue) {
+    if (epilogue->columns == 0) return GK_OK;
     finishing work = {gk_kernels_of(call),
                       metric,
                       sums,
-                      sink,
-                      gk_ceil_div(GK_TASK_RESULTS, sink->columns),
-                      gk_ceil_div(sink->columns, GK_TASK_RESULTS)};
-    const int threads = gk_threads_for_results(call, sink->rows * sink->columns);
-    return gk_parallel(call, threads, gk_ceil_div(sink->rows, work.rows) * work.across, finish_task,
-                       &work);
+                      epilogue,
+                      gk_ceil_div(GK_TASK_RESULTS, epilogue->columns),
+                      gk_ceil_div(epilogue->columns, GK_TASK_RESULTS)};
+    const int threads = gk_threads_for_results(call, epilogue->rows * epilogue->columns);
+    return gk_parallel(call, threads, gk_ceil_div(epilogue->rows, work.rows) * work.across,
+                       finish_task, &work);
 }
 
 // A task fills a patch of the lower triangle, a square at a time.

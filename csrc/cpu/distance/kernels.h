@@ -3,18 +3,22 @@
 // tiles.c cuts a block into tiles of pairs and a tile's features into runs. For each run it has
 // both sides packed into panels, and calls a kernel for each panel of `b`. Everything that touches
 // single elements is compiled once for each instruction set, and reached through gk_cpu_kernels.
+// product.c is the other tile loop, for squared distances between many rows.
 #pragma once
 
-#include "core/distance/block.h"
-#include "cpu/isa.h"
+#include "core/distance/backend.h"
+#include "cpu/distance/narrow.h"
+#include "cpu/distance/product.h"
+#include "cpu/distance/rates.h"
+#include "cpu/distance/run.h"
+#include "cpu/search/kernels.h"
 
 enum {
-    GK_STRIP = 4,       // Rows of `a` that a kernel holds in registers.
-    GK_LINE = 512,      // The most values that are read, or added in one run, at a time.
-    GK_BAND = 256,      // The most rows that are packed at a time.
-    GK_RUN_BYTES = 512, // Of each row of a panel: 128 floats, 64 doubles, 512 codes.
-    GK_NO_CODE = 255,   // Stands for padding and, among bits, for a missing value.
-    GK_ALL_PLANES = GK_MAX_SUMS * GK_MAX_PLANES,
+    GK_LINE = 512,    // The most values that are read, or added in one run, at a time.
+    GK_BAND = 256,    // The most rows that are packed at a time.
+    GK_NO_CODE = 255, // Stands for padding and, among bits, for a missing value.
+    GK_ALL_PLANES = GK_MAX_PLANES + GK_MAX_SUMS,
+    GK_UNWEIGHTED = 1 << GK_MAX_CODES, // Marks the set of a plane that keeps features of weight 0.
 };
 
 // A panel is [plane][word][row]. A word holds `granule` consecutive features of one row.
@@ -24,23 +28,11 @@ typedef struct {
     int64_t granule; // Features in a word.
     int64_t panel;   // Rows in a panel: two vectors of words, or 1 for the thin kernels.
     int64_t planes;  // 1, but for bits.
+    bool by_byte;    // For look-ups: the panel is one vector of bytes wide, and [plane][byte][row].
 } gk_packing;
 
-// A run of features, for some rows of `a` and one panel of `b`; or for a thin kernel, `columns`
-// rows of `b` that lie `column_bytes` apart.
-typedef struct {
-    const char *a, *b;
-    int64_t rows, words;
-    int64_t columns, column_bytes;
-    int64_t panel_bytes; // From one panel of `a` to the next.
-    double *sums;        // Joined with the run's: [count][area], with `pitch` between rows.
-    int64_t count, area, pitch;
-    const double *weights; // For the general kernels, as is `p`.
-    double p;
-    double factor; // For the others: what each term is worth.
-} gk_run;
-
-typedef void (*gk_kernel)(const gk_run *run);
+// A row of doubles at a time, for the thin kernels.
+extern const gk_packing gk_thin_packing;
 
 // The kernels that need no gk_step.
 typedef enum {
@@ -53,6 +45,8 @@ typedef enum {
     GK_SMALL_SQUARE, // Codes below 128.
     GK_BITS_AND,
     GK_BITS_XOR,
+    GK_BITS_EITHER, // GK_BITS_AND, where no bit is set in both halves of the words.
+    GK_CODE_ABS,    // |x - y| for codes 0..2, or 0 if either is missing. Two planes hold code + 1.
     GK_TERMS,
 } gk_term;
 
@@ -61,36 +55,72 @@ typedef struct {
     int64_t row, column, rows, columns;
     int64_t area, pitch;
     double *sums;
-} gk_tile;
+} gk_cpu_tile;
+
+// The first column that is wanted in row `r` of the tile, given the epilogue's `skip`.
+static inline int64_t gk_first_wanted(const gk_cpu_tile *tile, int64_t skip, int64_t r) {
+    return gk_max(0, tile->row + r + skip - tile->column);
+}
+
+static inline int64_t gk_wanted_pairs(const gk_cpu_tile *tile, int64_t skip) {
+    return gk_count_pairs(tile->rows, tile->columns, tile->row + skip - tile->column);
+}
 
 typedef struct {
-    int64_t vector;         // Bytes.
-    double rates[GK_LOOPS]; // Terms a second on one core.
+    int64_t vector; // Bytes.
+    gk_cpu_loop_rates rates;
 
-    gk_kernel terms[GK_TERMS];
-    // By step, then by whether it skips. A general kernel has a pair in each lane; a thin one, for
+    gk_microkernel terms[GK_TERMS];
+    bool looks_up_bits; // By simd/look_up.h, with GK_CODE_ABS in place of GK_BITS_EITHER.
+    // A general kernel has a pair in each lane; a thin one, for
     // blocks with too few rows to fill the lanes, has the features of one pair.
-    gk_kernel general[GK_PRODUCT + 1][2], thin[GK_PRODUCT + 1][2];
+    gk_step_kernels general, thin;
+    const gk_step_kernels *general_float;
 
+    const gk_product_kernels *float_product, *double_product, *byte_product;
+    // Turns the wanted dot products into squared distances or GK_DOUBT, and counts the doubts.
+    int64_t (*expand_squares)(const gk_cpu_tile *tile, int64_t skip, gk_row_terms a,
+                              gk_row_terms b);
+
+    const gk_screen_kernels *screens[GK_SCREEN_KINDS]; // NULL for one that would not pay.
+    // The sums of a lone row with each of `count` others.
+    void (*refine)(const gk_screen *screen, const gk_rows *one, const gk_rows *others,
+                   int64_t count, double *sums);
+
+    gk_narrower narrow;
     // Packs one run of at most GK_BAND rows. `sets` has each plane's codes; NULL but for bits.
-    void (*pack)(const gk_block *block, const gk_packing *layout, const uint16_t *sets,
-                 const gk_rows *rows, int64_t features, char *panels);
-    void (*emit)(const gk_metric *metric, const gk_sink *sink, const gk_tile *tile);
+    void (*pack)(const gk_block *block, const gk_packing *layout, const uint32_t *sets,
+                 const gk_rows *rows, int64_t features, const double *weights, char *panels);
+    void (*apply_epilogue)(const gk_metric *metric, const gk_epilogue *epilogue,
+                           const gk_cpu_tile *tile);
 
     // As in gk_distance_ops, on one thread.
     void (*inspect)(const gk_metric *metric, const gk_rows *rows, int64_t features,
                     gk_profile *profile);
     bool (*equal)(const gk_rows *a, const gk_rows *b, int64_t features);
-    void (*measure)(const gk_rows *rows, int64_t features, const double *weights,
-                    gk_moments *moments);
+    void (*measure)(const gk_metric *metric, const gk_rows *rows, int64_t features,
+                    const double *weights, gk_moments *moments);
     void (*project)(const gk_rows *row, int64_t features, const double *matrix, int64_t pitch,
                     int64_t columns, gk_wide *out);
 } gk_cpu_kernels;
 
-extern const gk_cpu_kernels gk_portable_kernels, gk_avx2_kernels, gk_avx512_kernels;
+// dispatch.c
+const gk_cpu_kernels *gk_kernels_of(const gk_call *call);
 
-static inline const gk_cpu_kernels *gk_kernels_of(const gk_call *call) {
-    return GK_BY_ISA(call, &gk_portable_kernels, &gk_avx2_kernels, &gk_avx512_kernels);
+// No greater distance rounds to at most `bound`, in either type of result.
+static inline double gk_rounds_within(double bound) {
+    return fabs(bound) * (1 + 0x1p-22) + 0x1p-149;
+}
+
+// For a finish up to GK_MEAN: no pair whose distance rounds to at most `bound` has a greater sum.
+static inline double gk_sum_within(const gk_metric *metric, double bound) {
+    const double most = gk_rounds_within(bound);
+    switch (metric->finish) {
+    case GK_SUM: return most;
+    case GK_ROOT: return most * most;
+    case GK_ANGLE: return most < 2 ? 2 * most : INFINITY;
+    default: return metric->weights.total > 0 ? most * metric->weights.total + 0x1p-149 : INFINITY;
+    }
 }
 
 // Whether gk_read is gk_raw.
@@ -109,54 +139,57 @@ static inline bool gk_reads_down(const gk_rows *rows, int64_t features) {
     return gk_abs(rows->row_stride) < gk_abs(rows->feature_stride);
 }
 
-// How many threads repay their waking, for work that would take one of them `seconds`.
-static inline int gk_threads_for(const gk_call *call, double seconds) {
-    return (int)fmin(call->threads, 1 + seconds / 60e-6);
-}
-
-// For passes over finished results, which take about a nanosecond each.
+// For passes over finished results.
 enum { GK_TASK_RESULTS = 1 << 16 };
 
 static inline int gk_threads_for_results(const gk_call *call, int64_t results) {
-    return gk_threads_for(call, (double)results * 1e-9);
+    return gk_threads_for(call, (double)results * gk_cpu.pair_seconds);
 }
 
 // The weights of a line that has none.
 extern const double gk_ones[GK_LINE];
 
 typedef struct {
-    gk_wide first, second;
+    gk_wide first, second, weight;
     double negatives;
 } gk_wide_moments;
 
 static inline void gk_add_moments(gk_wide_moments *sum, gk_moments part) {
     gk_wide_add(&sum->first, part.first);
     gk_wide_add(&sum->second, part.second);
+    gk_wide_add(&sum->weight, part.weight);
     sum->negatives += part.negatives;
 }
 
 static inline gk_moments gk_moments_value(gk_wide_moments sum) {
-    return (gk_moments){gk_wide_value(sum.first), gk_wide_value(sum.second), sum.negatives};
+    return (gk_moments){gk_wide_value(sum.first), gk_wide_value(sum.second), sum.negatives,
+                        gk_wide_value(sum.weight)};
 }
 
 // tiles.c
-gk_status gk_cpu_run(gk_call *call, const gk_block *block);
+gk_status gk_cpu_multiply(gk_call *call, const gk_block *block, const gk_format *format,
+                          const gk_packed *sides, gk_outcome *outcome);
+
+// product.c
+bool gk_cpu_prefers_product(gk_call *call, const gk_block *block);
+gk_status gk_cpu_product(gk_call *call, const gk_block *block, gk_outcome *outcome);
+
+// guard.c: makes the tile's doubtful sums again in float64, over features [start, end).
+void gk_cpu_settle_doubts(const gk_cpu_kernels *kernels, const gk_block *block,
+                          const gk_cpu_tile *tile, int64_t start, int64_t end);
 
 // finish.c
 gk_status gk_cpu_finish(gk_call *call, const gk_metric *metric, const double *sums,
-                        const gk_sink *sink);
+                        const gk_epilogue *epilogue);
 gk_status gk_cpu_mirror(gk_call *call, void *matrix, int64_t n, int64_t itemsize,
                         bool zero_diagonal);
-
-// nearest.c
-gk_status gk_cpu_nearest(gk_call *call, const gk_sink *block, const gk_nearest *nearest);
 
 // scans.c
 gk_status gk_cpu_inspect(gk_call *call, const gk_metric *metric, const gk_rows *rows,
                          int64_t features, gk_profile *profile);
 gk_status gk_cpu_compare(gk_call *call, const gk_rows *a, const gk_rows *b, int64_t features,
                          bool *equal);
-gk_status gk_cpu_measure(gk_call *call, const gk_rows *rows, int64_t features,
-                         const double *weights, gk_moments *moments);
+gk_status gk_cpu_measure(gk_call *call, const gk_metric *metric, const gk_rows *rows,
+                         int64_t features, const double *weights, gk_moments *moments);
 gk_status gk_cpu_project(gk_call *call, const gk_rows *rows, int64_t features, const double *matrix,
                          int64_t pitch, int64_t columns, gk_wide *out);

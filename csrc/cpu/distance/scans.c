@@ -4,8 +4,6 @@
 #include "cpu/distance/kernels.h"
 #include "cpu/pool.h"
 
-static const double VALUE_SECONDS = 0.3e-9;
-
 enum { PATCH_VALUES = 1 << 16 };
 
 // Rows x features, cut into patches that are long in the direction of memory.
@@ -17,17 +15,17 @@ typedef struct {
     int64_t patch_rows, patch_features, across;
     atomic_bool settled; // A fraction or a difference has been found.
     _Atomic double lowest, highest;
-} survey;
+} scan;
 
 // Returns how many features the patch has.
-static int64_t find_patch(const survey *work, const gk_rows *rows, int64_t index, gk_rows *patch) {
+static int64_t find_patch(const scan *work, const gk_rows *rows, int64_t index, gk_rows *patch) {
     const int64_t row = index / work->across * work->patch_rows;
     const int64_t first = index % work->across * work->patch_features;
     *patch = gk_subrows(*rows, row, gk_min(work->patch_rows, rows->count - row), first);
     return gk_min(work->patch_features, work->features - first);
 }
 
-static gk_status run_survey(gk_call *call, survey *work, gk_task task) {
+static gk_status scan_patches(gk_call *call, scan *work, gk_task task) {
     const int64_t count = work->rows->count, features = work->features;
     if (count == 0 || features == 0) return GK_OK;
     if (gk_reads_down(work->rows, features)) {
@@ -39,16 +37,16 @@ static gk_status run_survey(gk_call *call, survey *work, gk_task task) {
     }
     work->across = gk_ceil_div(features, work->patch_features);
     const int64_t patches = gk_ceil_div(count, work->patch_rows) * work->across;
-    // The last patch goes first, alone: most surveys are settled by any one.
+    // The last patch goes first, alone: most scans are settled by any one.
     task(work, patches - 1, 0);
     if (patches == 1 || work->settled) return GK_OK;
-    const int threads = gk_threads_for(call, (double)(count * features) * VALUE_SECONDS);
+    const int threads = gk_threads_for(call, (double)(count * features) * gk_cpu.value_seconds);
     return gk_parallel(call, threads, patches - 1, task, work);
 }
 
 static void inspect_task(void *context, int64_t index, int worker) {
     (void)worker;
-    survey *work = context;
+    scan *work = context;
     if (work->settled) return;
     gk_rows patch;
     const int64_t features = find_patch(work, work->rows, index, &patch);
@@ -63,21 +61,21 @@ static void inspect_task(void *context, int64_t index, int worker) {
 
 gk_status gk_cpu_inspect(gk_call *call, const gk_metric *metric, const gk_rows *rows,
                          int64_t features, gk_profile *profile) {
-    survey work = {.kernels = gk_kernels_of(call),
-                   .metric = metric,
-                   .rows = rows,
-                   .features = features,
-                   .settled = !profile->whole,
-                   .lowest = profile->lowest,
-                   .highest = profile->highest};
-    GK_TRY(run_survey(call, &work, inspect_task));
+    scan work = {.kernels = gk_kernels_of(call),
+                 .metric = metric,
+                 .rows = rows,
+                 .features = features,
+                 .settled = !profile->whole,
+                 .lowest = profile->lowest,
+                 .highest = profile->highest};
+    GK_TRY(scan_patches(call, &work, inspect_task));
     *profile = (gk_profile){!work.settled, work.lowest, work.highest};
     return GK_OK;
 }
 
 static void compare_task(void *context, int64_t index, int worker) {
     (void)worker;
-    survey *work = context;
+    scan *work = context;
     if (work->settled) return;
     gk_rows a, b;
     find_patch(work, work->others, index, &b);
@@ -87,8 +85,8 @@ static void compare_task(void *context, int64_t index, int worker) {
 
 gk_status gk_cpu_compare(gk_call *call, const gk_rows *a, const gk_rows *b, int64_t features,
                          bool *equal) {
-    survey work = {.kernels = gk_kernels_of(call), .rows = a, .others = b, .features = features};
-    GK_TRY(run_survey(call, &work, compare_task));
+    scan work = {.kernels = gk_kernels_of(call), .rows = a, .others = b, .features = features};
+    GK_TRY(scan_patches(call, &work, compare_task));
     *equal = !work.settled;
     return GK_OK;
 }
@@ -98,6 +96,7 @@ enum { GROUP_ROWS = 64, SEGMENT = 1 << 14, WAVE_MOMENTS = 32 * GROUP_ROWS };
 
 typedef struct {
     const gk_cpu_kernels *kernels;
+    const gk_metric *metric;
     gk_rows rows;
     int64_t features, segments, group;
     const double *weights;
@@ -111,30 +110,31 @@ static void measure_task(void *context, int64_t index, int worker) {
     const int64_t first = segment * SEGMENT;
     const gk_rows rows =
         gk_subrows(work->rows, row, gk_min(work->group, work->rows.count - row), first);
-    work->kernels->measure(&rows, gk_min(SEGMENT, work->features - first),
+    work->kernels->measure(work->metric, &rows, gk_min(SEGMENT, work->features - first),
                            work->weights ? work->weights + first : NULL,
                            work->moments + segment * work->rows.count + row);
 }
 
-static gk_status measure_segments(gk_call *call, gk_rows rows, int64_t features,
-                                  const double *weights, gk_moments *moments) {
+static gk_status measure_segments(gk_call *call, const gk_metric *metric, gk_rows rows,
+                                  int64_t features, const double *weights, gk_moments *moments) {
     const int64_t segments = gk_max(1, gk_ceil_div(features, SEGMENT));
     const int64_t group = features < GK_LINE ? GK_BAND : GROUP_ROWS;
-    measuring work = {gk_kernels_of(call), rows, features, segments, group, weights, moments};
-    const double seconds = (double)(rows.count * (features + 32)) * VALUE_SECONDS;
+    measuring work = {
+        gk_kernels_of(call), metric, rows, features, segments, group, weights, moments};
+    const double seconds = (double)(rows.count * (features + 32)) * gk_cpu.value_seconds;
     return gk_parallel(call, gk_threads_for(call, seconds),
                        gk_ceil_div(rows.count, group) * segments, measure_task, &work);
 }
 
 // For one group of rows, a wave of segments at a time.
-static gk_status measure_long_rows(gk_call *call, gk_rows rows, int64_t features,
-                                   const double *weights, gk_moments *moments) {
+static gk_status measure_long_rows(gk_call *call, const gk_metric *metric, gk_rows rows,
+                                   int64_t features, const double *weights, gk_moments *moments) {
     gk_moments parts[WAVE_MOMENTS];
     gk_wide_moments sums[GROUP_ROWS] = {0};
     const int64_t wave = WAVE_MOMENTS / rows.count * SEGMENT;
     for (int64_t first = 0; first < features; first += wave) {
         const int64_t length = gk_min(wave, features - first);
-        GK_TRY(measure_segments(call, gk_subrows(rows, 0, rows.count, first), length,
+        GK_TRY(measure_segments(call, metric, gk_subrows(rows, 0, rows.count, first), length,
                                 weights ? weights + first : NULL, parts));
         for (int64_t at = 0; at < gk_ceil_div(length, SEGMENT) * rows.count; at++)
             gk_add_moments(sums + at % rows.count, parts[at]);
@@ -143,12 +143,13 @@ static gk_status measure_long_rows(gk_call *call, gk_rows rows, int64_t features
     return GK_OK;
 }
 
-gk_status gk_cpu_measure(gk_call *call, const gk_rows *rows, int64_t features,
-                         const double *weights, gk_moments *moments) {
-    if (features <= SEGMENT) return measure_segments(call, *rows, features, weights, moments);
+gk_status gk_cpu_measure(gk_call *call, const gk_metric *metric, const gk_rows *rows,
+                         int64_t features, const double *weights, gk_moments *moments) {
+    if (features <= SEGMENT)
+        return measure_segments(call, metric, *rows, features, weights, moments);
     for (int64_t row = 0; row < rows->count; row += GROUP_ROWS) {
         const gk_rows group = gk_subrows(*rows, row, gk_min(GROUP_ROWS, rows->count - row), 0);
-        GK_TRY(measure_long_rows(call, group, features, weights, moments + row));
+        GK_TRY(measure_long_rows(call, metric, group, features, weights, moments + row));
     }
     return GK_OK;
 }
@@ -184,7 +185,8 @@ gk_status gk_cpu_project(gk_call *call, const gk_rows *rows, int64_t features, c
     const int64_t batch = 1 + 1024 / (features + 1), batches = gk_ceil_div(rows->count, batch);
     projecting work = {
         gk_kernels_of(call), rows, features, matrix, pitch, columns, out, batch, batches};
-    const double seconds = (double)(rows->count * features) * (double)columns * VALUE_SECONDS;
+    const double seconds =
+        (double)(rows->count * features) * (double)columns * gk_cpu.value_seconds;
     return gk_parallel(call, gk_threads_for(call, seconds),
                        batches * gk_ceil_div(columns, PROJECTED_BAND), project_task, &work);
 }

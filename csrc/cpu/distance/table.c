@@ -4,13 +4,16 @@
 const double gk_ones[GK_LINE] = {[0 ... GK_LINE - 1] = 1};
 
 const gk_distance_ops gk_cpu_distance = {
-    .describe = gk_cpu_describe,
+    .rates = gk_cpu_rates,
     .inspect = gk_cpu_inspect,
-    .run = gk_cpu_run,
+    .multiply = gk_cpu_multiply,
     .finish = gk_cpu_finish,
     .mirror = gk_cpu_mirror,
-    .nearest = gk_cpu_nearest,
     .measure = gk_cpu_measure,
     .compare = gk_cpu_compare,
     .project = gk_cpu_project,
 };
+
+gk_narrower gk_cpu_narrower(const gk_call *call) {
+    return gk_kernels_of(call)->narrow;
+}

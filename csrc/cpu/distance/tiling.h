@@ -3,38 +3,46 @@
 
 #include "cpu/distance/kernels.h"
 
-// What a thread keeps on its stack.
-enum { GK_TILE_SUMS = 4096, GK_TILE_BYTES = 2 * 64 * GK_RUN_BYTES };
+// What a thread keeps on its stack. A tile has TILE_AREA sums in all, unless that would leave it
+// fewer than LEAST_AREA pairs, or twice that for look-ups.
+enum { GK_TILE_AREA = 4096, GK_LEAST_AREA = 1024, GK_TILE_BYTES = 2 * 64 * GK_RUN_BYTES };
 
 // One kernel over consecutive planes.
 typedef struct {
-    gk_kernel kernel;
+    gk_microkernel kernel;
     int64_t planes;
     int sum; // The first that it adds to.
     double factor;
-} gk_pass;
+} gk_stage;
 
 // Nothing here depends on the number of threads, so no result does.
 typedef struct {
     const gk_cpu_kernels *kernels;
+    const double *rates; // Terms a second, by loop.
     gk_packing layout;
     bool bits;
-    uint16_t sets[2][GK_ALL_PLANES]; // For `a` and for `b`.
+    uint32_t sets[2][GK_ALL_PLANES]; // For `a` and for `b`.
     bool alike;                      // `a` packs to the first panels of `b`.
-    int passes;
-    gk_pass pass[2 * GK_MAX_SUMS];
+    int stages;
+    gk_stage stage[2 * GK_MAX_SUMS];
 
     int64_t rows, columns; // Of a tile; whole panels.
     int64_t down, across;  // How many tiles.
     int64_t run;           // Features that a kernel takes at once.
-    int64_t slice;         // Features that a task takes of one tile; whole runs.
-    double slice_seconds;  // Estimates, for one thread.
+    int64_t split;         // Features that a task takes of one tile; whole runs.
+    double split_seconds;  // Estimates, for one thread.
     double seconds;
-} gk_tiling;
+} gk_cpu_tiling;
 
-void gk_plan_tiles(const gk_call *call, const gk_block *block, gk_tiling *tiling);
+void gk_cpu_plan_tiles(const gk_call *call, const gk_block *block, gk_cpu_tiling *tiling);
 
-void gk_cpu_describe(const gk_call *call, gk_traits *traits);
+// By loop. The panel is left to the instruction set, and the planes to the block.
+extern const gk_packing gk_packings[GK_BITS_LOOP + 1];
+
+// The panels of `b` that a kernel takes. Look-ups share the choice of a table between two.
+static inline int64_t gk_panels_at_once(const gk_packing *layout) {
+    return layout->by_byte ? 2 : 1;
+}
 
 // What `features` features of one row pack to.
 static inline int64_t gk_packed_bytes(const gk_packing *layout, int64_t features) {

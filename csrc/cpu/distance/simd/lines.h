@@ -22,12 +22,38 @@ GK_INLINE int64_t stride_of(const line *at) {
 // Lines are too short for the processor to foresee them.
 GK_INLINE void prefetch(line at) {
     const int64_t stride = stride_of(&at);
+    if (at.rows->type == GK_TWO_BIT) {
+        __builtin_prefetch(at.rows->data + (gk_place_of(at.rows, at.row, at.feature) >> 2));
+        return;
+    }
     for (int64_t offset = 0; stride <= 8 && offset < at.count * stride; offset += 64)
         __builtin_prefetch(start_of(&at) + offset);
 }
 
+// Two-bit codes, a byte for each.
+static void spread_codes(const line *at, uint8_t *restrict codes) {
+    const int64_t stride = stride_of(at), place = gk_place_of(at->rows, at->row, at->feature);
+    const int64_t whole = stride == 1 && place % 4 == 0 ? at->count / 4 : 0;
+    const uint8_t *from = (const uint8_t *)at->rows->data + place / 4;
+    for (int64_t i = 0; i < whole; i++) {
+        const uint32_t four = gk_spread_codes(from[i]);
+        memcpy(codes + 4 * i, &four, 4);
+    }
+    for (int64_t i = 4 * whole; i < at->count; i++)
+        codes[i] = (uint8_t)gk_code_at(at->rows, place + i * stride);
+}
+
 // This and the other readers return `buffer`, or the input itself where that will do.
 static const double *read_raw(const line *at, double *buffer) {
+    if (at->rows->type == GK_TWO_BIT) {
+        uint8_t codes[GK_LINE];
+        const double last = at->rows->two_bit.last_value;
+        spread_codes(at, codes);
+        for (int64_t i = 0; i < at->count; i++)
+            // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it misses memcpy.
+            buffer[i] = codes[i] == GK_LAST_CODE ? last : codes[i];
+        return buffer;
+    }
     return widen(buffer, start_of(at), stride_of(at), at->count, at->rows->type, false);
 }
 
@@ -59,12 +85,19 @@ static const double *read_doubles(const gk_metric *metric, const line *at, doubl
     return buffer;
 }
 
-static const float *read_floats(const gk_metric *metric, const line *at, float *buffer) {
-    if (at->rows->type == GK_F32 && stride_of(at) == 4 && gk_is_raw(metric, at->rows))
+static inline const float *read_floats(const gk_metric *metric, const line *at, float *buffer) {
+    if (at->rows->type == GK_F32 && stride_of(at) == 4 && gk_is_raw(metric, at->rows) &&
+        !metric->skips)
         return (const float *)start_of(at);
     double wide[GK_LINE];
     const double *values = read_doubles(metric, at, wide);
     for (int64_t i = 0; i < at->count; i++) buffer[i] = (float)values[i];
+    for (int64_t i = 0; metric->skips && i < at->count; i++) {
+        const uint32_t nan = gk_is_absent(values[i]) ? GK_ABSENT_FLOAT_BITS : 0x7fc00000;
+        float marked;
+        memcpy(&marked, &nan, sizeof marked);
+        buffer[i] = isnan(values[i]) ? marked : buffer[i];
+    }
     return buffer;
 }
 
@@ -91,6 +124,14 @@ GK_INLINE byte_reading byte_reading_of(const gk_metric *metric, const line *at) 
 static void read_codes(const gk_metric *metric, const line *at, double lowest,
                        uint8_t *restrict codes) {
     const int64_t count = at->count;
+    if (at->rows->type == GK_TWO_BIT && lowest == 0 && metric->preparation == GK_AS_IS) {
+        spread_codes(at, codes);
+        if (!metric->has_sentinel) return;
+        for (int64_t i = 0; i < count; i++)
+            // NOLINTNEXTLINE(clang-analyzer-core.*): spread_codes has filled all `count`.
+            codes[i] = codes[i] == GK_LAST_CODE ? GK_NO_CODE : codes[i];
+        return;
+    }
     const byte_reading reading = byte_reading_of(metric, at);
     if (reading.applies && fabs(lowest) <= INT16_MAX) {
         const uint8_t *from = (const uint8_t *)start_of(at), zero = (uint8_t)(int)lowest;

@@ -9,6 +9,7 @@ typedef struct {
     const gk_block *block;
     const gk_rows *rows;
     int64_t features;
+    const double *weights; // For codes: a feature of weight 0 is packed as padding. Or NULL.
     char *panels;
 } packing;
 
@@ -33,6 +34,9 @@ GK_INLINE const char *read_items(const packing *job, bool down, int64_t index, i
     if (at.count > 0 && item == 8) values = read_doubles(&block->metric, &at, buffer);
     if (at.count > 0 && item == 4) values = read_floats(&block->metric, &at, buffer);
     if (at.count > 0 && item == 1) read_codes(&block->metric, &at, block->lowest, buffer);
+    if (at.count > 0 && item == 1 && job->weights)
+        for (int64_t i = 0; i < at.count; i++)
+            ((uint8_t *)buffer)[i] |= job->weights[down ? index : i] == 0 ? GK_NO_CODE : 0;
     if (at.count == padded) return values;
     if (values != buffer) memcpy(buffer, values, at.count * item);
     memset((char *)buffer + at.count * item, item == 1 ? GK_NO_CODE : 0,
@@ -119,17 +123,33 @@ static void pack_codes(const packing *job) {
 
 // Folds up to eight words of a panel of codes into one word of a plane: each gives one bit of
 // every byte.
-GK_INLINE void fold(const uint8_t *members, const char *codes, int64_t words, char *to) {
+GK_INLINE void fold(const uint8_t *members, const char *codes, int64_t words, uint64_t selected,
+                    char *to) {
     for (int64_t half = 0; half < 2; half++) {
         bytes bits = {0};
         for (int64_t k = 0; k < words; k++)
             bits += bits + look_up(members, (bytes)load(codes + (2 * k + half) * VECTOR));
-        store(to + half * VECTOR, (longs)bits);
+        store(to + half * VECTOR, (longs)bits & selected);
     }
 }
 
-static void pack_bits(const packing *job, int64_t planes, const uint16_t *sets) {
-    enum { PANEL = 2 * DOUBLES };
+// The bits, in fold's order, of those of up to 64 features whose weight is not 0.
+static uint64_t selected_bits(const double *weights, int64_t features) {
+    uint64_t bits = 0;
+    for (int64_t k = 0; k < features; k++)
+        bits |= (uint64_t)(weights[k] != 0) << (k % 8 * 8 + (features - 1) / 8 - k / 8);
+    return bits;
+}
+
+// Turns a word of each of a panel's rows into eight vectors, each with one byte of every row.
+GK_INLINE void spread_bytes(const uint8_t *restrict words, uint8_t *restrict to) {
+    for (int64_t row = 0; row < VECTOR; row++)
+        for (int64_t byte = 0; byte < 8; byte++) to[byte * VECTOR + row] = words[8 * row + byte];
+}
+
+static void pack_bits(const packing *job, const gk_packing *layout, const uint32_t *sets) {
+    enum { PANEL = 2 * DOUBLES }; // Of the codes. A panel of bits may be several of them.
+    const int64_t planes = layout->planes, panel = layout->panel;
     _Alignas(VECTOR) char codes[64 * GK_BAND];
     uint8_t members[GK_ALL_PLANES][GK_MAX_CODES];
     for (int64_t plane = 0; plane < planes; plane++)
@@ -143,13 +163,25 @@ static void pack_bits(const packing *job, int64_t planes, const uint16_t *sets) 
         const gk_rows rows = gk_subrows(*job->rows, 0, job->rows->count, first);
         const int64_t features = gk_min(piece, job->features - first);
         const int64_t depth = gk_ceil_div(features, 8);
-        pack_codes(&(packing){job->block, &rows, features, codes});
-        for (int64_t row = 0; row < padded; row += PANEL) {
+        pack_codes(&(packing){job->block, &rows, features, NULL, codes});
+        uint64_t selected[GK_RUN_BYTES / 64];
+        for (int64_t k = 0; k < features; k += 64)
+            selected[k / 64] =
+                job->weights ? selected_bits(job->weights + first + k, gk_min(64, features - k))
+                             : UINT64_MAX;
+        for (int64_t top = 0; top < padded; top += panel) {
+            _Alignas(VECTOR) char folded[8 * VECTOR] = {0};
             for (int64_t plane = 0; plane < planes; plane++) {
-                const int64_t start = row * planes * words + (plane * words + first / 64) * PANEL;
-                for (int64_t k = 0; k < depth; k += 8)
-                    fold(members[plane], codes + (row * depth + k * PANEL) * 8,
-                         gk_min(8, depth - k), job->panels + start * 8 + k * PANEL);
+                char *to =
+                    job->panels + 8 * (top * planes * words + (plane * words + first / 64) * panel);
+                for (int64_t k = 0; k < depth; k += 8, to += 8 * panel) {
+                    for (int64_t row = top; row < gk_min(top + panel, padded); row += PANEL)
+                        fold(members[plane], codes + (row * depth + k * PANEL) * 8,
+                             gk_min(8, depth - k),
+                             sets[plane] & GK_UNWEIGHTED ? UINT64_MAX : selected[k / 8],
+                             layout->by_byte ? folded + 8 * (row - top) : to);
+                    if (layout->by_byte) spread_bytes((const uint8_t *)folded, (uint8_t *)to);
+                }
             }
         }
     }
@@ -163,11 +195,11 @@ static void pack_thin(const packing *job) {
     }
 }
 
-static void pack(const gk_block *block, const gk_packing *layout, const uint16_t *sets,
-                 const gk_rows *rows, int64_t features, char *panels) {
-    const packing job = {block, rows, features, panels};
+static void pack(const gk_block *block, const gk_packing *layout, const uint32_t *sets,
+                 const gk_rows *rows, int64_t features, const double *weights, char *panels) {
+    const packing job = {block, rows, features, weights, panels};
     if (sets)
-        pack_bits(&job, layout->planes, sets);
+        pack_bits(&job, layout, sets);
     else if (layout->panel == 1)
         pack_thin(&job);
     else if (layout->item == 8)

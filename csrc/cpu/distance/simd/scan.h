@@ -50,7 +50,7 @@ GK_INLINE int64_t inspect_value(lane_ranges *seen, int64_t lane, double value) {
     seen->highest[lane] = value > seen->highest[lane] ? value : seen->highest[lane];
     // Adding 2^52 rounds a fraction away. Infinity and NaN leave a NaN.
     const double size = fabs(value), lift = size < 0x1p52 ? 0x1p52 : 0;
-    return (size + lift - lift - size != 0) & !gk_is_absent(value) ? -1 : 0;
+    return ((size + lift - lift - size != 0) & !gk_is_absent(value)) ? -1 : 0;
 }
 
 GK_INLINE bool are_whole(const double *restrict values, int64_t count, lane_ranges *restrict seen) {
@@ -105,7 +105,8 @@ enum { MOMENT_LANES = GK_LINE / 32 };
 
 GK_INLINE gk_moments add_moment(gk_moments sum, double x, double centre, double w) {
     const double y = x - centre;
-    return (gk_moments){sum.first + w * y, sum.second + w * y * y, sum.negatives + (x < 0 ? 1 : 0)};
+    return (gk_moments){sum.first + w * y, sum.second + w * y * y, sum.negatives + (x < 0 ? 1 : 0),
+                        0};
 }
 
 GK_INLINE double sum_lanes(const double *s) {
@@ -128,12 +129,12 @@ GK_INLINE gk_moments measure_line(const double *x, int64_t count, double centre,
         for (; k + MOMENT_LANES <= count; k += MOMENT_LANES) {
 #pragma GCC unroll 4
             for (int lane = 0; lane < MOMENT_LANES; lane++) {
-                const gk_moments before = {first[lane], second[lane], negatives[lane]};
+                const gk_moments before = {first[lane], second[lane], negatives[lane], 0};
                 const gk_moments sum = add_moment(before, x[k + lane], centre, w[k + lane]);
                 first[lane] = sum.first, second[lane] = sum.second, negatives[lane] = sum.negatives;
             }
         }
-        total = (gk_moments){sum_lanes(first), sum_lanes(second), sum_lanes(negatives)};
+        total = (gk_moments){sum_lanes(first), sum_lanes(second), sum_lanes(negatives), 0};
     }
     for (; k < count; k++) total = add_moment(total, x[k], centre, w[k]);
     return total;
@@ -152,10 +153,28 @@ GK_INLINE void measure_short(const gk_rows *rows, int64_t features, const double
     }
 }
 
+// The same with each missing value taken for the centre, at weight 0.
+static gk_moments measure_present(const gk_metric *metric, line at, double centre,
+                                  const double *w) {
+    double buffer[GK_LINE], values[GK_LINE], weights[GK_LINE], weight = 0;
+    gk_rows unmapped = *at.rows;
+    unmapped.maps = NULL;
+    at.rows = &unmapped;
+    const double *x = read_doubles(metric, &at, buffer);
+    for (int64_t k = 0; k < at.count; k++) {
+        values[k] = gk_is_absent(x[k]) ? centre : x[k];
+        weight += weights[k] = gk_is_absent(x[k]) ? 0 : w[k];
+    }
+    gk_moments moments = measure_line(values, at.count, centre, weights);
+    moments.weight = weight;
+    return moments;
+}
+
 // For at most GK_BAND rows. Taking them in turn for each line serves either layout.
-static void measure(const gk_rows *rows, int64_t features, const double *weights,
-                    gk_moments *moments) {
-    if (features < MOMENT_LANES) {
+static void measure(const gk_metric *metric, const gk_rows *rows, int64_t features,
+                    const double *weights, gk_moments *moments) {
+    const bool truth = metric->preparation == GK_TRUTH;
+    if (features < MOMENT_LANES && !metric->skips && !truth) {
         measure_short(rows, features, weights, moments);
         return;
     }
@@ -167,8 +186,12 @@ static void measure(const gk_rows *rows, int64_t features, const double *weights
             const line at = {rows, row, first, gk_min(GK_LINE, features - first), false};
             if (row + 4 < rows->count) prefetch((line){rows, row + 4, first, at.count, false});
             const double centre = rows->maps ? rows->maps[row].shift : 0;
-            gk_add_moments(sums + row, measure_line(read_raw(&at, buffer), at.count, centre,
-                                                    weights ? weights + first : gk_ones));
+            const double *w = weights ? weights + first : gk_ones;
+            gk_add_moments(sums + row, metric->skips
+                                           ? measure_present(metric, at, centre, w)
+                                           : measure_line(truth ? read_doubles(metric, &at, buffer)
+                                                                : read_raw(&at, buffer),
+                                                          at.count, centre, w));
         }
     }
     for (int64_t row = 0; row < rows->count; row++) moments[row] = gk_moments_value(sums[row]);

@@ -7,7 +7,7 @@
 typedef struct {
     gk_step_kind kind;
     bool skips;
-    int sums;
+    int step_sums;
 } step_form;
 
 // The sums of one vector of pairs.
@@ -15,33 +15,38 @@ typedef struct {
     double of[GK_MAX_SUMS][DOUBLES];
 } lane_sums;
 
-GK_INLINE int kept_by(step_form step) {
-    return step.sums + (step.kind == GK_SPLIT_SQUARE);
+// As gk_step_if_shared lays them out.
+GK_INLINE int sums_of(step_form step) {
+    return step.step_sums + (!step.skips ? 0 : step.step_sums == 1 ? 2 : 1);
 }
 
-GK_INLINE void take_step(step_form step, double *s, double x, double y, double w, double p) {
+GK_INLINE int kept_by(step_form step) {
+    return sums_of(step) + (step.kind == GK_SPLIT_SQUARE);
+}
+
+GK_INLINE void take_step(step_form step, double *s, double x, double y, double w, gk_exponent p) {
     if (step.skips)
-        gk_step_if_shared(step.kind, s, x, y, w, p);
+        gk_step_if_shared(step.kind, step.step_sums, s, x, y, w, p);
     else
         gk_step(step.kind, s, x, y, w, p);
 }
 
 // Clearing a whole lane_sums would keep it in memory.
 GK_INLINE void clear_lanes(step_form step, lane_sums *sums) {
-#pragma GCC unroll 4
+#pragma GCC unroll 7
     for (int which = 0; which < kept_by(step); which++) store(sums->of[which], (longs){0});
 }
 
 // `x` and `w` advance by `stride` from lane to lane: 0 or 1.
 GK_INLINE void step_lanes(step_form step, lane_sums *sums, const double *x, const double *y,
-                          const double *w, int64_t stride, double p) {
+                          const double *w, int64_t stride, gk_exponent p) {
 #pragma GCC unroll 1 // Unrolled first, it would not be vectorised.
     for (int lane = 0; lane < DOUBLES; lane++) {
         double s[GK_MAX_SUMS] = {0};
-#pragma GCC unroll 4
+#pragma GCC unroll 7
         for (int which = 0; which < kept_by(step); which++) s[which] = sums->of[which][lane];
         take_step(step, s, x[lane * stride], y[lane], w[lane * stride], p);
-#pragma GCC unroll 4
+#pragma GCC unroll 7
         for (int which = 0; which < kept_by(step); which++) sums->of[which][lane] = s[which];
     }
 }
@@ -53,9 +58,9 @@ GK_INLINE void join_lanes(step_form step, int which, double *restrict to,
         to[lane] = gk_join(step.kind, which, to[lane], from[lane]);
 }
 
-GK_INLINE void run_general(step_form step, const gk_run *given) {
+GK_INLINE void general_microkernel(step_form step, const gk_run *given) {
     const gk_run run = *given;
-    const int64_t panel = 2 * (int64_t)DOUBLES, height = GK_STRIP / kept_by(step);
+    const int64_t panel = 2 * (int64_t)DOUBLES, height = gk_max(GK_STRIP / kept_by(step), 1);
     const double *b = (const double *)run.b;
     for (int64_t i = 0; i < run.rows; i += height) {
         const double *a = (const double *)(run.a + i / panel * run.panel_bytes) + i % panel;
@@ -71,8 +76,8 @@ GK_INLINE void run_general(step_form step, const gk_run *given) {
 #pragma GCC unroll 8
         for (int64_t v = 0; v < 2 * height; v++) {
             double *to = run.sums + (i + v / 2) * run.pitch + v % 2 * DOUBLES;
-#pragma GCC unroll 4
-            for (int which = 0; which < step.sums; which++)
+#pragma GCC unroll 7
+            for (int which = 0; which < sums_of(step); which++)
                 if (which < run.count)
                     join_lanes(step, which, to + which * run.area, sums[v].of[which]);
         }
@@ -92,8 +97,8 @@ GK_INLINE int64_t step_along(step_form step, const gk_run *run, const double *a,
         step_lanes(step, &odd, a + k, b + k, run->weights + k, 1, run->p);
         k += DOUBLES;
     }
-#pragma GCC unroll 4
-    for (int which = 0; which < step.sums; which++) {
+#pragma GCC unroll 7
+    for (int which = 0; which < sums_of(step); which++) {
         join_lanes(step, which, even.of[which], odd.of[which]);
         for (int lane = 0; lane < DOUBLES; lane++)
             s[which] = gk_join(step.kind, which, s[which], even.of[which][lane]);
@@ -101,19 +106,19 @@ GK_INLINE int64_t step_along(step_form step, const gk_run *run, const double *a,
     return k;
 }
 
-// Not for GK_SPLIT_SQUARE, which needs its features in order.
-GK_INLINE void run_thin(step_form step, const gk_run *given) {
+GK_INLINE void thin_microkernel(step_form step, const gk_run *given) {
     const gk_run run = *given;
     for (int64_t i = 0; i < run.rows; i++) {
         const double *a = (const double *)(run.a + i * run.panel_bytes);
         for (int64_t j = 0; j < run.columns; j++) {
             const double *b = (const double *)(run.b + j * run.column_bytes);
             double s[GK_MAX_SUMS] = {0};
-            int64_t k = run.words >= 2 * DOUBLES ? step_along(step, &run, a, b, s) : 0;
+            const bool in_order = step.kind == GK_SPLIT_SQUARE || run.words < 2 * DOUBLES;
+            int64_t k = in_order ? 0 : step_along(step, &run, a, b, s);
 #pragma GCC unroll 1
             for (; k < run.words; k++) take_step(step, s, a[k], b[k], run.weights[k], run.p);
-#pragma GCC unroll 4
-            for (int which = 0; which < step.sums; which++) {
+#pragma GCC unroll 7
+            for (int which = 0; which < sums_of(step); which++) {
                 if (which >= run.count) break;
                 double *to = run.sums + which * run.area + i * run.pitch + j;
                 *to = gk_join(step.kind, which, *to, s[which]);

@@ -13,6 +13,7 @@ typedef union {
 
 typedef struct {
     bool whole, square;
+    bool brief; // Each total is one plain sum, so it has no `low` part.
     numbers high, widened;
     double low[GK_SUM_LANES];
 } running_sums;
@@ -61,9 +62,17 @@ static void add_along(running_sums *sums, int64_t lane, const char *from, int64_
 static void add_abreast(running_sums *sums, int64_t lanes, const char *from, int64_t lane_stride,
                         int64_t stride, int64_t count, gk_type type) {
     const bool whole = sums->whole, square = sums->square;
-    double plain[GK_SUM_LANES];
-    if (!whole) memset(plain, 0, (size_t)lanes * sizeof *plain);
-    for (int64_t i = 0; i < count; i++, from += stride) {
+    double own[GK_SUM_LANES], *restrict plain = sums->brief ? sums->high.real : own;
+    if (!whole && !sums->brief) memset(plain, 0, (size_t)lanes * sizeof *plain);
+    int64_t i = 0;
+    // Contiguous floats are widened in registers, four rows at a time.
+    for (; type == GK_F32 && lane_stride == 4 && !square && i + 4 <= count; i += 4) {
+        for (int64_t j = 0; j < lanes; j++)
+#pragma GCC unroll 4
+            for (int row = 0; row < 4; row++) plain[j] += ((const float *)(from + row * stride))[j];
+        from += 4 * stride;
+    }
+    for (; i < count; i++, from += stride) {
         const void *terms = widen(&sums->widened, from, lane_stride, lanes, type, whole);
         const uint64_t *wholes = terms;
         const double *reals = terms;
@@ -76,7 +85,7 @@ static void add_abreast(running_sums *sums, int64_t lanes, const char *from, int
         else
             for (int64_t j = 0; j < lanes; j++) plain[j] += reals[j];
     }
-    for (int64_t j = 0; j < lanes && !whole; j++) add_run(sums, j, plain[j]);
+    for (int64_t j = 0; j < lanes && !whole && !sums->brief; j++) add_run(sums, j, plain[j]);
 }
 
 static void store_totals(const gk_sum_tasks *tasks, running_sums *sums, int64_t first,
@@ -84,7 +93,7 @@ static void store_totals(const gk_sum_tasks *tasks, running_sums *sums, int64_t 
     const gk_sum_job *job = tasks->job;
     const gk_array *out = &job->out;
     numbers *totals = &sums->high;
-    if (!sums->whole)
+    if (!sums->whole && !sums->brief)
         for (int64_t j = 0; j < lanes; j++)
             totals->real[j] = gk_wide_value((gk_wide){totals->real[j], sums->low[j]});
     if (job->parts > 1 || job->carry || lanes == 1) {
@@ -95,7 +104,9 @@ static void store_totals(const gk_sum_tasks *tasks, running_sums *sums, int64_t 
     }
     char *to = out->data + gk_offset(out, 0, out->ndim, first);
     const int64_t stride = out->strides[out->ndim - 1];
-    if (out->type == GK_F32)
+    if (out->type == GK_F32 && stride == 4)
+        for (int64_t j = 0; j < lanes; j++) ((float *)to)[j] = (float)totals->real[j];
+    else if (out->type == GK_F32)
         for (int64_t j = 0; j < lanes; j++) *(float *)(to + j * stride) = (float)totals->real[j];
     else
         for (int64_t j = 0; j < lanes; j++) *(uint64_t *)(to + j * stride) = totals->whole[j];
@@ -118,8 +129,9 @@ static void sum_task(void *context, int64_t index, int worker) {
     running_sums sums;
     sums.whole = gk_is_integer(job->out.type);
     sums.square = job->square;
+    sums.brief = tasks->abreast && tasks->stretches == 1;
     memset(&sums.high, 0, (size_t)lanes * sizeof(gk_number));
-    memset(sums.low, 0, (size_t)lanes * sizeof(double));
+    if (!sums.brief) memset(sums.low, 0, (size_t)lanes * sizeof(double));
 
     // Stretches are taken in the order of memory: row by row, unless the rows interleave.
     const int64_t each = gk_ceil_div(tasks->stretches, job->parts);

@@ -1,0 +1,1 @@
+"""Seeded random distance jobs, checked and timed: `python -m benchmarks.survey --help`."""

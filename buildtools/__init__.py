@@ -1,0 +1,1 @@
+"""What setup.py and pip need to build gpukern. None of it is installed."""

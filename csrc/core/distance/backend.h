@@ -1,0 +1,126 @@
+// What a back end does for pairwise distances. All pointers are to the back end's own memory,
+// unless a comment says "host". docs/architecture.md has a glossary.
+#pragma once
+
+#include "core/call.h"
+#include "core/distance/epilogue/epilogue.h"
+#include "core/distance/metric/planes.h"
+#include "core/distance/metric/tables.h"
+#include "core/distance/operand/rows.h"
+#include "core/distance/plan/rates.h"
+
+GK_BEGIN_C
+
+// Rows x rows x features, to be turned into sums by one pass of a tile loop. A floating-point loop
+// gets at most 2^22 features, and an integer loop few enough that no sum reaches 2^30.
+typedef struct {
+    gk_metric metric;
+    gk_rows a, b;
+    bool nested; // `a` is the first rows of `b`.
+    int64_t features;
+    const double *weights; // NULL if unweighted.
+    gk_epilogue epilogue;
+
+    gk_loop loop;
+    double cost;     // The time for a feature, in units of the loop's plainest term.
+    bool guarded;    // Doubtful sums are to be made again in float64 (docs/guard.md).
+    float least_sum; // For a guarded GK_FLOAT_LOOP: as gk_is_trusted takes it.
+
+    // For integer loops. A value's code is gk_read() - lowest, from 0 to `top`.
+    double lowest;
+    int top;
+    // The range comes from a sample. If packing meets a value outside it, the pass gives up.
+    bool guessed;
+    gk_planes planes[GK_MAX_SUMS];
+    gk_tables tables[GK_MAX_SUMS];
+    gk_limbs limbs;
+
+    int64_t spare; // Bytes that may be used beyond the packed rows, for split-K.
+} gk_block;
+
+typedef enum { GK_A, GK_B } gk_side;
+
+// How a block's loop wants its rows packed. Rows packed for one block serve any other block of the
+// job that has the same features and an equal format.
+typedef struct {
+    gk_loop loop;
+    double lowest;
+    int top;
+    bool symmetric; // Both sides are packed alike, so rows of `b` can serve as `a`.
+    // The features in each split, if a row has separate terms for each split; else 0.
+    int64_t split_features;
+    int64_t value_bytes, term_bytes; // For each row.
+    int64_t frame_bytes;
+} gk_format;
+
+// Whole panels of packed rows. `values` and `terms` may point into larger arrays, at the first row
+// of any panel.
+typedef struct {
+    char *values;
+    char *terms; // What the epilogue needs of each row, such as its norm.
+    char *frame; // What all rows were packed relative to: a centre, or weights as bytes.
+} gk_packed;
+
+// How a pass ended.
+typedef struct {
+    gk_loop loop; // The one that ran, which the CPU may change for a thin block.
+    // The guard found too many doubts, a value lay outside a guessed range, or the packed rows
+    // would not fit. Earlier passes' sums are untouched.
+    bool gave_up;
+} gk_outcome;
+
+// Sums over a row's features, of y = x - centre.
+typedef struct {
+    double first, second; // Of w y and of w y^2.
+    double negatives;     // How many x are below zero.
+    double weight;        // Of the features that are not missing; 0 if the metric does not skip.
+} gk_moments;
+
+GK_INLINE void gk_join_moments(gk_moments *total, const gk_moments *part) {
+    total->first += part->first;
+    total->second += part->second;
+    total->negatives += part->negatives;
+    total->weight += part->weight;
+}
+
+typedef struct gk_distance_ops {
+    gk_rates (*rates)(const gk_call *call);
+
+    // Widens the host `profile` by the values that gk_read gives. May stop at the first fraction.
+    gk_status (*inspect)(gk_call *call, const gk_metric *metric, const gk_rows *rows,
+                         int64_t features, gk_profile *profile);
+
+    // These three are NULL on a back end that packs tile by tile, inside `multiply`.
+    gk_format (*format)(const gk_call *call, const gk_block *block);
+    gk_status (*find_frame)(gk_call *call, const gk_block *block, const gk_format *format,
+                            char *frame);
+    gk_status (*pack)(gk_call *call, const gk_block *block, const gk_format *format, gk_side side,
+                      const gk_packed *packed);
+    // Runs the block's loop on its two packed sides, and gives every wanted pair to its epilogue.
+    gk_status (*multiply)(gk_call *call, const gk_block *block, const gk_format *format,
+                          const gk_packed *sides, gk_outcome *outcome);
+
+    // Gives the epilogue the sums that an earlier one accumulated.
+    gk_status (*finish)(gk_call *call, const gk_metric *metric, const double *sums,
+                        const gk_epilogue *epilogue);
+    // Copies the upper triangle of a dense n x n matrix of 4- or 8-byte items onto the lower.
+    gk_status (*mirror)(gk_call *call, void *matrix, int64_t n, int64_t itemsize,
+                        bool zero_diagonal);
+
+    // Finds each row's moments, skipping missing values. Maps are not applied: a map only gives its
+    // shift as the row's centre, which is otherwise 0. The error is at most 1e-14 of the sum of
+    // magnitudes, and the order of additions depends on `features` alone.
+    gk_status (*measure)(gk_call *call, const gk_metric *metric, const gk_rows *rows,
+                         int64_t features, const double *weights, gk_moments *moments);
+    // Sets the host flag `equal` to whether the raw values match, NaN with NaN.
+    gk_status (*compare)(gk_call *call, const gk_rows *a, const gk_rows *b, int64_t features,
+                         bool *equal);
+    // out[i][c] = the sum, in order of k and by gk_wide_add_product, of
+    // raw(i, k) * matrix[k * pitch + c], for c < columns.
+    gk_status (*project)(gk_call *call, const gk_rows *rows, int64_t features, const double *matrix,
+                         int64_t pitch, int64_t columns, gk_wide *out);
+} gk_distance_ops;
+
+extern const gk_distance_ops gk_cpu_distance, gk_cuda_distance;
+
+GK_END_C

@@ -1,0 +1,79 @@
+// The distance operations, as the Python layer asks for them.
+//
+// A job passes through four parts, each in a folder of its own: its inputs become operands, a plan
+// chooses its device, blocks and engines, the driver walks the blocks, and an epilogue takes their
+// sums.
+#pragma once
+
+#include "core/distance/backend.h"
+
+typedef struct {
+    int64_t row, rows, feature, features;
+} gk_span;
+
+// Positions along an axis: those listed, or without a list, all from `first` on.
+typedef struct {
+    int64_t first;
+    const int64_t *positions;
+} gk_selector;
+
+// Samples x variants of PLINK .bed files that are mapped on the host, with a line for each variant.
+typedef struct {
+    int64_t files, line_bytes;
+    const uint8_t *const *lines; // Each file's first.
+    const int64_t *starts;       // The number of each file's first variant, and then the total.
+    gk_selector samples, variants;
+    bool transposed; // The matrix is variants x samples.
+} gk_bed;
+
+// Rows x features, in memory or behind a callback.
+typedef struct {
+    gk_array values; // With `read`, only its shape and type count.
+    gk_array mask;   // Of bytes, nonzero for missing values; `ndim` is 0 for none.
+    // Gives a host block, valid until the next read with this context. May be NULL.
+    gk_status (*read)(void *context, gk_span span, gk_array *block);
+    void *context;
+    int64_t chunk[2]; // The rows and the features that `read` decodes together.
+    // If the values come from .bed files, a faster way to them than `read`; else NULL.
+    const gk_bed *bed;
+    int64_t kept_bytes; // Set by the driver, if it keeps the whole matrix on the back end.
+} gk_matrix;
+
+typedef struct {
+    gk_metric metric;
+    gk_matrix a, b;
+    bool self;             // `b` holds the same values as `a`.
+    const double *weights; // On the host, or NULL.
+    // For GK_SPLIT_SQUARE: a host matrix, [the rows' features][metric.features / 2], by which each
+    // row is multiplied before it is paired. Otherwise NULL.
+    const double *projection;
+} gk_job;
+
+typedef enum { GK_CONDENSED, GK_SQUAREFORM, GK_RECTANGLE } gk_layout;
+
+// `out` is dense and plain, float32 or float64; `counts` is the same in int64, or NULL.
+gk_status gk_pairwise(gk_call *call, const gk_job *job, gk_layout layout, const gk_array *out,
+                      const gk_array *counts);
+
+// For each row of `a`, the nearest rows of `b`; with `self`, other than itself. Both results are
+// dense and plain, [rows of a][k].
+gk_status gk_neighbours(gk_call *call, const gk_job *job, const gk_array *distances,
+                        const gk_array *indices);
+
+// Takes the result of a radius search: a CSR matrix, whose length is not known beforehand.
+typedef struct {
+    bool single;     // The distances are float32.
+    int device;      // Where they go.
+    int64_t *indptr; // On the host, with a place for each row of `a` and one more. Starts zeroed.
+    // Gives two dense and plain arrays for the next `count` distances and indices. They stay valid.
+    gk_status (*extend)(void *context, int64_t count, gk_array *piece);
+    void *context;
+} gk_within;
+
+// For each row of `a`, the rows of `b` within `radius`, which the result's type holds.
+gk_status gk_radius_neighbours(gk_call *call, const gk_job *job, double radius,
+                               const gk_within *within);
+
+// For each row of `a`, on the host: its mean as `shift` + `residual`, and as `scale` the sum of
+// its squared deviations.
+gk_status gk_spread(gk_call *call, const gk_job *job, gk_row_map *rows);

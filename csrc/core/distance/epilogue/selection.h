@@ -1,0 +1,64 @@
+// Selection in the epilogue: each query has a bound, and a list of the pairs found within it.
+//
+// Threads append to a list in any order. Sorting it afterwards makes the result repeatable.
+#pragma once
+
+#include "core/common.h"
+
+typedef struct __attribute__((aligned(16))) {
+    double distance; // Rounded to the result's type, and never NaN.
+    int64_t index;
+} gk_neighbour;
+
+// One list for each query of a band.
+typedef struct {
+    int64_t count;
+    gk_neighbour *entries;
+    int64_t capacity;      // Of each list, unless there are `starts`.
+    const int64_t *starts; // Where each list begins, and the last one ends; or NULL.
+    int64_t *lengths;      // How many pairs were offered. Those beyond the capacity are lost.
+    int64_t *marks;        // The lengths before the current block: see gk_roll_back.
+    double *bounds;
+} gk_lists;
+
+// Row i of a block has list i.
+typedef struct {
+    gk_lists lists;
+    int64_t first_index; // Of the block's first column.
+    int64_t own_index;   // Row i ignores the index i + own_index; GK_ALL_PAIRS for none.
+} gk_selection;
+
+GK_INLINE gk_neighbour *gk_list_entries(const gk_lists *lists, int64_t i) {
+    return lists->entries + (lists->starts ? lists->starts[i] : i * lists->capacity);
+}
+
+GK_INLINE int64_t gk_list_capacity(const gk_lists *lists, int64_t i) {
+    return lists->starts ? lists->starts[i + 1] - lists->starts[i] : lists->capacity;
+}
+
+// Lengthens list i by `count`, from any thread, and returns the first of the new places.
+GK_INLINE int64_t gk_list_reserve(const gk_lists *lists, int64_t i, int64_t count) {
+#ifdef __CUDA_ARCH__
+    return (int64_t)atomicAdd((unsigned long long *)lists->lengths + i, (unsigned long long)count);
+#else
+    return __atomic_fetch_add(lists->lengths + i, count, __ATOMIC_RELAXED);
+#endif
+}
+
+// Row i wants a pair if `distance <= bound`, the distance being rounded to the result's type. So
+// NaN is never wanted. The bound may be infinite or negative, and is constant during a pass.
+GK_INLINE double gk_selection_bound(const gk_selection *selection, int64_t i) {
+    return selection->lists.bounds[i];
+}
+
+// Offers a pair, whose distance is rounded to the result's type. It is tested against the bound
+// here, so a caller's own test may be loose. Offer each pair at most once.
+GK_INLINE void gk_select_pair(const gk_selection *selection, int64_t i, int64_t j,
+                              double distance) {
+    const gk_lists *lists = &selection->lists;
+    const gk_neighbour found = {distance, selection->first_index + j};
+    if (!(distance <= gk_selection_bound(selection, i))) return;
+    if (found.index == i + selection->own_index) return;
+    const int64_t at = gk_list_reserve(lists, i, 1);
+    if (at < gk_list_capacity(lists, i)) gk_list_entries(lists, i)[at] = found;
+}

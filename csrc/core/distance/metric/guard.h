@@ -1,0 +1,39 @@
+// When the results of fast arithmetic can be trusted (docs/guard.md). Any other pair is a doubt,
+// and is summed again in float64.
+#pragma once
+
+#include "core/distance/metric/finish.h"
+
+// In float32, squares and powers leave the range long before the distance does.
+// With weights within 2^-20 to 2^20, no finish overflows from a smaller sum.
+#define GK_GREATEST_SUM 0x1p80f
+
+// `least` is the smallest first sum in which terms lost to underflow cannot show.
+GK_FORMULA bool gk_is_trusted(gk_step_kind step, const real *s, real least) {
+    if (step == GK_CORRELATION_SUMS) {
+        // A row that is nearly constant here has lost its variance to cancellation.
+        const real noise = (real)1e-4 * s[5];
+        if (!(gk_determinant(s[5], s[1], s[3], s[3]) > noise * s[1]) ||
+            !(gk_determinant(s[5], s[2], s[4], s[4]) > noise * s[2]))
+            return false;
+    }
+    switch (step) {
+    case GK_CORRELATION_SUMS:
+    case GK_COSINE_SUMS: return s[1] >= least && s[2] >= least && s[1] + s[2] <= GK_GREATEST_SUM;
+    case GK_BRAYCURTIS: return s[0] >= least && s[1] >= least && s[0] + s[1] <= GK_GREATEST_SUM;
+    default: return s[0] >= least && s[0] <= GK_GREATEST_SUM;
+    }
+}
+
+// A row's share of the error in a.a + b.b - 2 a.b, when the product is in float32 (`narrow`) or
+// float64 and no term of it is rounded more than `depth` times. NaN if the product could overflow.
+GK_INLINE double gk_product_error(bool narrow, int64_t depth, double norm) {
+    if (narrow) return norm < 0x1p120 ? ((double)depth + 2.01) * 0x1p-24 * norm + 0x1p-100 : NAN;
+    return norm < 1e300 ? (double)(depth + 64) * 0x1p-53 * norm + 1e-290 : NAN;
+}
+
+// The share of a squared distance that those errors may be.
+GK_INLINE double gk_product_tolerance(const gk_metric *metric, bool single) {
+    if (single && metric->finish == GK_ANGLE) return 1e-4; // Its bound is absolute.
+    return (single ? 9.5e-6 : 7e-13) * (metric->finish == GK_ROOT ? 2 : 1);
+}

@@ -1,0 +1,107 @@
+#include "core/distance/metric/metric.h"
+
+#include <string.h>
+
+#include "core/distance/metric/elementary.h"
+#include "core/wide.h"
+
+static const struct {
+    const char *name;
+    gk_step_kind step;
+    gk_finish_kind finish;
+    gk_preparation preparation;
+} METRICS[] = {
+    {"braycurtis", GK_BRAYCURTIS, GK_RATIO, GK_AS_IS},
+    {"canberra", GK_CANBERRA, GK_SUM, GK_AS_IS},
+    {"chebyshev", GK_MAX, GK_SUM, GK_AS_IS},
+    {"cityblock", GK_ABS, GK_SUM, GK_AS_IS},
+    {"correlation", GK_SQUARE, GK_ANGLE, GK_CENTRED_UNIT_LENGTH},
+    {"cosine", GK_SQUARE, GK_ANGLE, GK_UNIT_LENGTH},
+    {"dice", GK_DICE, GK_DICE_RATIO, GK_AS_IS},
+    {"euclidean", GK_SQUARE, GK_ROOT, GK_AS_IS},
+    {"hamming", GK_UNEQUAL, GK_MEAN, GK_AS_IS},
+    {"jaccard", GK_OVERLAP, GK_JACCARD, GK_TRUTH},
+    {"jensenshannon", GK_DIVERGENCE, GK_JENSENSHANNON, GK_UNIT_SUM},
+    {"king", GK_KING_COUNTS, GK_KING, GK_AS_IS},
+    {"mahalanobis", GK_SPLIT_SQUARE, GK_ROOT, GK_AS_IS}, // On projected rows.
+    {"minkowski", GK_POWER, GK_POWER_ROOT, GK_AS_IS},
+    {"rogerstanimoto", GK_UNEQUAL, GK_ROGERSTANIMOTO, GK_TRUTH},
+    {"russellrao", GK_NOT_BOTH, GK_MEAN, GK_TRUTH},
+    {"seuclidean", GK_SQUARE, GK_ROOT, GK_AS_IS}, // Weighted by 1 / V.
+    {"sokalsneath", GK_OVERLAP, GK_SOKALSNEATH, GK_TRUTH},
+    {"sqeuclidean", GK_SQUARE, GK_SUM, GK_AS_IS},
+    {"yule", GK_TRUTH_TABLE, GK_YULE, GK_TRUTH},
+    // For internal use. Between centred columns, it gives the covariance behind the default VI.
+    {"scatter", GK_PRODUCT, GK_SUM, GK_CENTRED},
+};
+
+#define SUMS_OF(step, sums) [step] = (sums),
+static const int SUMS[] = {GK_ALL_STEPS(SUMS_OF)};
+
+static gk_weight_range range_of(const double *weights, int64_t count) {
+    // Weights are compared by their bits, which order non-negative doubles correctly. `least` holds
+    // bits - 1, so that a zero weight wraps round to the top and is ignored.
+    enum { RUN = 32 };
+    gk_wide total = {0, 0};
+    uint64_t least = UINT64_MAX, greatest = 0, lowest_bit = UINT64_MAX;
+    for (int64_t first = 0; first < count; first += RUN) {
+        double run = 0;
+        for (int64_t k = first; k < gk_min(first + RUN, count); k++) {
+            const uint64_t bits = gk_bits_of(weights[k] + 0.0); // Makes -0 positive.
+            const uint64_t bit =
+                ((bits >> 52) + __builtin_ctzll(bits | 1ULL << 52)) | -(uint64_t)(bits == 0);
+            run += weights[k];
+            least = bits - 1 < least ? bits - 1 : least;
+            greatest = bits > greatest ? bits : greatest;
+            lowest_bit = bit < lowest_bit ? bit : lowest_bit;
+        }
+        gk_wide_add(&total, run);
+    }
+    const double sum = gk_wide_value(total);
+    if (greatest >= gk_bits_of(INFINITY) || !isfinite(sum))
+        return (gk_weight_range){sum, NAN, NAN, NAN};
+    if (greatest == 0) return (gk_weight_range){sum, 1, 1, 1};
+    return (gk_weight_range){sum, gk_from_bits(least + 1), gk_from_bits(greatest),
+                             ldexp(1, (int)lowest_bit - 1075)};
+}
+
+void gk_set_formula(gk_metric *metric, gk_step_kind step, gk_finish_kind finish) {
+    metric->step = step;
+    metric->finish = finish;
+    metric->step_sums = SUMS[step];
+    metric->sums =
+        SUMS[step] + metric->skips + (metric->skips && metric->weighted && SUMS[step] == 1);
+}
+
+void gk_forgo_count(gk_metric *metric) {
+    if (metric->finish == GK_KING && metric->min_shared == 0) metric->sums = metric->step_sums;
+}
+
+static gk_step_kind power_step(double p) {
+    if (p == 3) return GK_CUBE;
+    if (p == 4) return GK_FOURTH;
+    return p > 0 && p < 16 && p == floor(p) ? GK_WHOLE_POWER : GK_POWER;
+}
+
+gk_status gk_define_metric(gk_metric *metric, const char *name, const double *weights) {
+    metric->weights = metric->weighted ? range_of(weights, metric->features)
+                                       : (gk_weight_range){(double)metric->features, 1, 1, 1};
+    for (size_t i = 0; i < sizeof METRICS / sizeof *METRICS; i++) {
+        if (strcmp(name, METRICS[i].name) != 0) continue;
+        gk_step_kind step = METRICS[i].step;
+        // SciPy's weighted dice counts features, where the unweighted one multiplies values.
+        if (step == GK_DICE && metric->weighted) step = GK_OVERLAP;
+        if (step == GK_POWER) step = power_step(metric->p);
+        metric->preparation = METRICS[i].preparation;
+        metric->skips |= step == GK_KING_COUNTS;
+        if (METRICS[i].finish == GK_ANGLE && metric->skips)
+            gk_set_formula(metric,
+                           metric->preparation == GK_UNIT_LENGTH ? GK_COSINE_SUMS
+                                                                 : GK_CORRELATION_SUMS,
+                           GK_SHARED_ANGLE);
+        else
+            gk_set_formula(metric, step, METRICS[i].finish);
+        return GK_OK;
+    }
+    return gk_fail(GK_INVALID, "Unknown Distance Metric: %s", name);
+}

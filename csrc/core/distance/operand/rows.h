@@ -1,0 +1,117 @@
+// Rows of features as kernels see them, and the one way to read a value from them.
+#pragma once
+
+#include <assert.h>
+
+#include "core/distance/metric/step.h"
+#include "core/element.h"
+#include "core/wide.h"
+
+// Takes x to ((x - shift) - residual) * scale. The mean comes in two parts so that centring
+// loses nothing when a row lies far from zero.
+typedef struct {
+    double shift, residual, scale;
+} gk_row_map;
+
+GK_INLINE double gk_map_value(gk_row_map map, double raw) {
+    return ((raw - map.shift) - map.residual) * map.scale;
+}
+
+enum { GK_MAP_DOUBLES = 3 };
+static_assert(sizeof(gk_row_map) == GK_MAP_DOUBLES * sizeof(double), "maps are copied as doubles");
+
+// GK_TWO_BIT values are the codes 0 to 3, four to a byte, lowest bits first. Each code is its own
+// value, except that 3 is a missing value if the metric has a sentinel. GK_STRAY is no code:
+// narrowing returns it on meeting a value that two bits cannot hold.
+enum { GK_LAST_CODE = 3, GK_STRAY = 4 };
+
+typedef struct {
+    int64_t first;     // The place of the first row's first feature, in codes from `data`.
+    double last_value; // Of GK_LAST_CODE.
+    int highest;       // No value that is not missing is higher.
+} gk_two_bit;
+
+// Aligned, in native byte order, and on the back end's device. Strides are in bytes, or for
+// GK_TWO_BIT in codes.
+typedef struct {
+    int64_t count;
+    gk_type type;
+    const char *data;
+    int64_t row_stride, feature_stride;
+    const char *mask; // A nonzero byte for each missing value; or NULL.
+    int64_t mask_row_stride, mask_feature_stride;
+    const gk_row_map *maps; // One for each row; or NULL.
+    gk_two_bit two_bit;     // Zero for other types.
+} gk_rows;
+
+// What inspection has seen of some rows' values, missing ones aside.
+typedef struct {
+    bool whole; // Finite whole numbers only. Once false, the range means nothing.
+    double lowest, highest;
+} gk_profile;
+
+GK_INLINE gk_profile gk_empty_profile(void) {
+    const gk_profile empty = {true, INFINITY, -INFINITY};
+    return empty;
+}
+
+GK_INLINE void gk_widen_profile(gk_profile *profile, const gk_profile *other) {
+    profile->whole &= other->whole;
+    profile->lowest = fmin(profile->lowest, other->lowest);
+    profile->highest = fmax(profile->highest, other->highest);
+}
+
+// The rows from `row` on, `count` of them, starting at `feature`.
+GK_INLINE gk_rows gk_subrows(gk_rows rows, int64_t row, int64_t count, int64_t feature) {
+    rows.count = count;
+    const int64_t offset = row * rows.row_stride + feature * rows.feature_stride;
+    if (rows.type == GK_TWO_BIT)
+        rows.two_bit.first += offset;
+    else
+        rows.data += offset;
+    if (rows.mask) rows.mask += row * rows.mask_row_stride + feature * rows.mask_feature_stride;
+    if (rows.maps) rows.maps += row;
+    return rows;
+}
+
+// For GK_TWO_BIT: where a code lies, and the code that lies there.
+GK_INLINE int64_t gk_place_of(const gk_rows *rows, int64_t row, int64_t feature) {
+    return rows->two_bit.first + row * rows->row_stride + feature * rows->feature_stride;
+}
+
+GK_INLINE unsigned gk_code_at(const gk_rows *rows, int64_t place) {
+    return (uint8_t)rows->data[place >> 2] >> 2 * (place & 3) & 3;
+}
+
+// A byte of codes as a word with a code in each byte.
+GK_INLINE uint32_t gk_spread_codes(uint32_t byte) {
+    const uint32_t pairs = (byte | byte << 12) & 0x000f000fU;
+    return (pairs | pairs << 6) & 0x03030303U;
+}
+
+// The value as stored.
+GK_INLINE double gk_raw(const gk_rows *rows, int64_t row, int64_t feature) {
+    if (rows->type == GK_TWO_BIT) {
+        const unsigned code = gk_code_at(rows, gk_place_of(rows, row, feature));
+        return code == GK_LAST_CODE ? rows->two_bit.last_value : code;
+    }
+    return gk_load(rows->data + row * rows->row_stride + feature * rows->feature_stride,
+                   rows->type);
+}
+
+// What the metric's step is to see of the value `raw`, stored at (row, feature).
+GK_INLINE double gk_prepare(const gk_metric *metric, const gk_rows *rows, int64_t row,
+                            int64_t feature, double raw) {
+    if (rows->mask && rows->mask[row * rows->mask_row_stride + feature * rows->mask_feature_stride])
+        return gk_absent();
+    if (metric->has_sentinel &&
+        (raw == metric->sentinel || (isnan(raw) && isnan(metric->sentinel))))
+        return gk_absent();
+    if (metric->preparation == GK_TRUTH) return raw != 0;
+    return rows->maps ? gk_map_value(rows->maps[row], raw) : raw;
+}
+
+GK_INLINE double gk_read(const gk_metric *metric, const gk_rows *rows, int64_t row,
+                         int64_t feature) {
+    return gk_prepare(metric, rows, row, feature, gk_raw(rows, row, feature));
+}

@@ -1,0 +1,305 @@
+// Chooses the tile loop for a block, from its metric, its values and the rates.
+#include "core/distance/plan/plan.h"
+
+static const struct {
+    gk_engine engine;
+    double bytes;     // Of a packed value; for bits and tables, of each plane.
+    int64_t features; // The most that one pass takes, for accuracy or before a sum can overflow.
+} LOOPS[GK_LOOPS] = {
+    [GK_DOUBLE_LOOP] = {GK_DIRECT, 8, 1 << 22},    [GK_FLOAT_LOOP] = {GK_DIRECT, 4, 1 << 22},
+    [GK_BYTE_ABS_LOOP] = {GK_BYTES, 1, 1 << 30},   [GK_BYTE_SQUARE_LOOP] = {GK_BYTES, 1, 1 << 30},
+    [GK_BITS_LOOP] = {GK_BITS, 0.125, 1 << 29},    [GK_SHORT_SQUARE_LOOP] = {GK_BYTES, 2, 1 << 15},
+    [GK_TABLE_LOOP] = {GK_BYTES, 1, 1 << 29},      [GK_GRAM_FLOAT_LOOP] = {GK_GRAM, 4, 1 << 15},
+    [GK_GRAM_DOUBLE_LOOP] = {GK_GRAM, 8, 1 << 22},
+};
+
+gk_engine gk_engine_of(gk_loop loop) {
+    return LOOPS[loop].engine;
+}
+
+typedef struct {
+    const gk_plan *plan;
+    gk_block *block; // Receives the codes, planes and tables that are weighed.
+    unsigned excluded;
+} chooser;
+
+// What a loop would do for each feature of this block.
+typedef struct {
+    double cost; // Its time, relative to the loop's rate: a step's cost, or a number of products.
+    int planes;  // How many values are packed.
+    int growth;  // The most that is added to an integer sum.
+    double extra_seconds; // For each pass.
+    int meetings;         // Launches whose sums meet in memory.
+} effort;
+
+static const gk_choice UNABLE = {.seconds = INFINITY};
+
+static gk_choice weigh(const chooser *choosing, gk_loop loop, effort work) {
+    const gk_plan *plan = choosing->plan;
+    const gk_block *block = choosing->block;
+    const gk_loop_rates *rates = &plan->rates.loops[loop];
+    const double rate = rates->rate / work.cost;
+    if (rate == 0 || choosing->excluded >> loop & 1) return UNABLE;
+
+    const int64_t panel = gk_max(plan->rates.panel, rates->panel);
+    const double rows = (double)gk_round_up(block->a.count, panel);
+    const double columns = (double)gk_round_up(block->b.count, panel);
+    const double pairs = rows * columns - (block->epilogue.skip >= 0 ? rows * rows / 2 : 0);
+    const int64_t depth =
+        block->features / (gk_engine_of(loop) == GK_GRAM ? gk_parts_of(&block->metric) : 1);
+    const int64_t unit = gk_max(rates->granule, 16);
+    const int64_t features = gk_round_up(block->features, rates->granule);
+
+    double most = (double)plan->pack_bytes / ((rows + columns) * LOOPS[loop].bytes * work.planes);
+    if (most < (double)gk_min(features, unit) && gk_engine_of(loop) != GK_DIRECT) return UNABLE;
+    if (plan->rates.pass_seconds > 0) most = fmin(most, plan->rates.pass_seconds * rate / pairs);
+    int64_t in_pass = (int64_t)fmin(most, (double)LOOPS[loop].features / work.growth);
+    if (in_pass < features) { // Equal passes of whole granules.
+        const int64_t passes = gk_ceil_div(features, gk_max(in_pass / unit, 1) * unit);
+        in_pass = gk_round_up(gk_ceil_div(features, passes), unit);
+    }
+
+    const double passes = (double)gk_ceil_div(features, in_pass);
+    const double values = (block->nested ? columns : rows + columns) * (double)features;
+    const double seconds = passes * (rates->launch_seconds + work.extra_seconds +
+                                     pairs * work.meetings * plan->rates.meeting_seconds) +
+                           values * rates->pack_seconds +
+                           pairs * (double)gk_round_up(depth, rates->granule) / rate +
+                           pairs * (double)rates->pair_features / rates->rate;
+    const double favour = gk_engine_of(loop) == plan->forced ? 1e-12 : 1;
+    return (gk_choice){loop, seconds * favour, in_pass, work.cost};
+}
+
+static gk_choice faster(gk_choice a, gk_choice b) {
+    return b.seconds < a.seconds ? b : a;
+}
+
+static bool is_exact_angle(const gk_metric *metric) {
+    return metric->finish == GK_WHOLE_ANGLE;
+}
+
+static bool has_unit_rows(const gk_metric *metric) {
+    const gk_preparation how = metric->preparation;
+    return how == GK_UNIT_LENGTH || how == GK_CENTRED_UNIT_LENGTH || how == GK_UNIT_SUM;
+}
+
+// The power of the gap that the step adds.
+static double power_of(const gk_metric *metric) {
+    if (metric->finish == GK_POWER_ROOT) return metric->p;
+    return metric->step == GK_ABS || metric->step == GK_BRAYCURTIS ? 1 : 2;
+}
+
+// Whether float32 is accurate enough, as long as the sums stay within its range.
+static bool can_use_floats(const gk_block *block, const gk_profile *profile) {
+    const gk_metric *metric = &block->metric;
+    if (!block->epilogue.single || is_exact_angle(metric)) return false;
+    if (!(metric->weights.least >= 0x1p-20 && metric->weights.greatest <= 0x1p20)) return false;
+    // A root of a power below 1 magnifies errors, and a shared weight adds a second sum's.
+    const double least_p = metric->weighted && metric->skips ? 1 : 0.4;
+    if (metric->step == GK_POWER && !(metric->p >= least_p && metric->p <= 16)) return false;
+    // Rounding the values must lose nothing, unless the bound is absolute and rows have length 1.
+    return has_unit_rows(metric) || metric->preparation == GK_TRUTH ||
+           (gk_fits_float(block->a.type) && gk_fits_float(block->b.type)) ||
+           (profile->whole && profile->lowest > -0x1p24 && profile->highest < 0x1p24);
+}
+
+// Sets whether the float32 loop must be guarded (metric/guard.h), and the least sum to trust.
+static void plan_guard(const gk_profile *profile, gk_block *block) {
+    const gk_metric *metric = &block->metric;
+    const gk_step_kind step = metric->step;
+    const double power = power_of(metric);
+    const bool whole = profile->whole && !has_unit_rows(metric);
+    const bool bounded = whole && fmax(fabs(profile->lowest), fabs(profile->highest)) < 0x1p20;
+    // Each term may lose 2^-126 times its weight, and a subnormal gap its whole power.
+    const bool underflows = !whole && step != GK_CANBERRA && (power != 1 || metric->weighted);
+    const double lost = exp2(-126 * fmin(power, 1)) * fmax(metric->weights.greatest, 1);
+    block->least_sum = underflows ? (float)(0x1p24 * lost * (double)block->features) : 0;
+
+    // A plain sum of gaps overflows only if the distance does. The others here are bounded.
+    const bool plain =
+        step == GK_ABS && metric->finish == GK_SUM && !metric->weighted && !metric->skips;
+    const bool counts = step == GK_MAX || step == GK_UNEQUAL || step == GK_OVERLAP ||
+                        metric->preparation == GK_TRUTH;
+    const bool normalised = has_unit_rows(metric) && !metric->skips && !metric->weighted;
+    block->guarded =
+        !(plain || counts || normalised || (bounded && power <= 2 && metric->step_sums <= 2));
+}
+
+static gk_choice weigh_elementwise(const chooser *choosing, const gk_profile *profile) {
+    const gk_rates *rates = &choosing->plan->rates;
+    gk_block *block = choosing->block;
+    const double cost = gk_step_cost(rates->steps + GK_DOUBLE_LOOP, &block->metric);
+    const gk_choice wide = weigh(choosing, GK_DOUBLE_LOOP, (effort){cost, 1, 1, 0, 0});
+    if (!can_use_floats(block, profile)) return wide;
+    plan_guard(profile, block);
+    const effort work = {gk_step_cost(rates->steps + GK_FLOAT_LOOP, &block->metric), 1, 1,
+                         block->guarded ? rates->guard_seconds : 0, 0};
+    const gk_choice narrow = weigh(choosing, GK_FLOAT_LOOP, work);
+    // Tests force `direct` in order to reach this loop at any size.
+    return choosing->plan->forced == GK_DIRECT && narrow.seconds < INFINITY ? narrow
+                                                                            : faster(wide, narrow);
+}
+
+static gk_choice weigh_bits(const chooser *choosing) {
+    gk_block *block = choosing->block;
+    if (!gk_plan_planes(&block->metric, block->top, block->planes)) return UNABLE;
+    int planes = 0, growth = 1;
+    for (const gk_planes *sum = block->planes; sum < block->planes + block->metric.sums; sum++) {
+        planes += sum->planes;
+        growth = (int)gk_max(growth, sum->planes * gk_abs(sum->ratio));
+    }
+    return weigh(
+        choosing, GK_BITS_LOOP,
+        (effort){planes, planes, growth, 0, block->metric.sums > 1 ? block->metric.sums : 0});
+}
+
+static gk_choice weigh_tables(const chooser *choosing) {
+    gk_block *block = choosing->block;
+    const gk_metric *metric = &block->metric;
+    if (!metric->weighted || choosing->plan->rates.loops[GK_TABLE_LOOP].rate == 0) return UNABLE;
+    block->limbs = gk_plan_limbs(metric, block->epilogue.single);
+    if (block->limbs.count == 0 ||
+        !gk_plan_tables(metric, block->lowest, block->top, block->tables))
+        return UNABLE;
+    int products = 0, planes = 0;
+    for (const gk_tables *sum = block->tables; sum < block->tables + metric->sums; sum++) {
+        products += sum->planes * (sum->counts ? 1 : block->limbs.count);
+        planes += sum->planes;
+    }
+    const effort work = {gk_max(products, 1), gk_max(products + planes, 1), INT8_MAX * INT8_MAX, 0,
+                         metric->sums * block->limbs.count};
+    return weigh(choosing, GK_TABLE_LOOP, work);
+}
+
+// The best exact loop for whole numbers. Sets the block's codes.
+static gk_choice weigh_integers(const chooser *choosing, gk_profile profile) {
+    gk_block *block = choosing->block;
+    const gk_metric *metric = &block->metric;
+    const gk_step_kind step = metric->step;
+    if (profile.lowest > profile.highest) profile.lowest = profile.highest = 0; // All missing.
+    if (step == GK_DICE || step == GK_OVERLAP || step == GK_KING_COUNTS ||
+        metric->finish == GK_SHARED_ANGLE) {
+        if (profile.lowest < 0) return UNABLE;
+        profile.lowest = 0; // These steps multiply values, so the codes must be those values.
+    }
+    if (profile.highest - profile.lowest > UINT16_MAX || fabs(profile.lowest) > 0x1p52)
+        return UNABLE;
+    block->lowest = profile.lowest;
+    const int top = block->top = (int)fmax(profile.highest - profile.lowest, 1);
+
+    gk_choice best = weigh_tables(choosing);
+    if (!gk_is_selection(metric)) return best;
+    best = faster(best, weigh_bits(choosing));
+    if (metric->skips) return best;
+    if (step == GK_ABS && top <= UINT8_MAX)
+        return faster(best, weigh(choosing, GK_BYTE_ABS_LOOP, (effort){1, 1, top, 0, 0}));
+    if (step != GK_SQUARE) return best;
+    if (top > UINT8_MAX) return weigh(choosing, GK_SHORT_SQUARE_LOOP, (effort){1, 1, 1, 0, 0});
+    return faster(best, weigh(choosing, GK_BYTE_SQUARE_LOOP, (effort){1, 1, top * top, 0, 0}));
+}
+
+static gk_choice weigh_gram(const chooser *choosing) {
+    const gk_block *block = choosing->block;
+    const gk_metric *metric = &block->metric;
+    const bool squares = metric->step == GK_SQUARE || metric->step == GK_SPLIT_SQUARE;
+    if (!squares || metric->skips || is_exact_angle(metric) || isnan(metric->weights.least))
+        return UNABLE;
+    const effort work = {1, 1, 1, 0, 0};
+    return faster(weigh(choosing, GK_GRAM_DOUBLE_LOOP, work),
+                  block->epilogue.single ? weigh(choosing, GK_GRAM_FLOAT_LOOP, work) : UNABLE);
+}
+
+// Normalised and projected values are fractions, whatever they were made from.
+static bool is_transformed(const gk_metric *metric) {
+    return metric->preparation > GK_TRUTH || metric->step == GK_SPLIT_SQUARE;
+}
+
+static bool is_boolean(const gk_block *block) {
+    return block->metric.preparation == GK_TRUTH ||
+           (block->a.type == GK_BOOL && block->b.type == GK_BOOL);
+}
+
+// What the types alone say of the values, as far as the float32 loop's guard cares.
+static gk_profile profile_of_types(const gk_block *block) {
+    const gk_type a = block->a.type, b = block->b.type;
+    return (gk_profile){(a <= GK_U16 || a == GK_TWO_BIT) && (b <= GK_U16 || b == GK_TWO_BIT),
+                        INT16_MIN, UINT16_MAX};
+}
+
+bool gk_is_worth_inspecting(const gk_plan *plan, gk_block *block) {
+    const gk_rates *rates = &plan->rates;
+    if (block->features == 0 || plan->forced == GK_DIRECT) return false;
+    if (is_transformed(&block->metric) || is_boolean(block)) return false;
+    if (plan->forced != GK_ANY_ENGINE) return true;
+    // The range of two-bit codes is known, and that of a few rows beside them soon found.
+    if ((block->a.count > block->b.count ? block->a : block->b).type == GK_TWO_BIT) return true;
+    if (gk_min(block->a.count, block->b.count) <= rates->thin_rows && block->b.type > GK_U8)
+        return false;
+
+    const chooser choosing = {plan, block, 0};
+    const gk_profile typed = profile_of_types(block);
+    const gk_choice direct = weigh_elementwise(&choosing, &typed);
+    const gk_profile smallest = {true, 0, 1};
+    const gk_choice gram = weigh_gram(&choosing);
+    const gk_choice exact =
+        faster(weigh_integers(&choosing, smallest), weigh_elementwise(&choosing, &smallest));
+    // Weighted sums are owed no exactness, so the guarded product needs no inspection for them.
+    const double without =
+        block->metric.weighted ? fmin(direct.seconds, gram.seconds) : direct.seconds;
+    const double values = (double)(block->b.count + !block->nested * block->a.count);
+    const double reading =
+        rates->loops[direct.loop].pack_seconds * values * (double)block->features;
+    const double tries = gk_is_integer(block->b.type) ? 1 : 2; // Floats are often fractions.
+    return faster(gram, exact).seconds + tries * (rates->inspect_seconds + reading) < without;
+}
+
+// The best loop that the values allow besides the elementwise ones.
+static gk_choice weigh_products(const chooser *choosing, const gk_profile *profile) {
+    const gk_metric *metric = &choosing->block->metric;
+    if (!profile) return metric->weighted ? weigh_gram(choosing) : UNABLE;
+    if (!profile->whole) return weigh_gram(choosing);
+    // Plain sums of whole numbers of up to 16 bits are owed exact results.
+    const bool owed = !metric->weighted && profile->highest - profile->lowest <= UINT16_MAX;
+    return faster(weigh_integers(choosing, *profile), owed ? UNABLE : weigh_gram(choosing));
+}
+
+gk_choice gk_plan_engine(const gk_plan *plan, const gk_profile *profile, unsigned excluded,
+                         gk_block *block) {
+    const gk_profile fractions = {.whole = false}, booleans = {true, 0, 1};
+    const gk_profile typed = profile_of_types(block);
+    if (is_transformed(&block->metric))
+        profile = &fractions;
+    else if (is_boolean(block))
+        profile = &booleans;
+
+    const chooser choosing = {plan, block, excluded};
+    gk_choice best = {GK_DOUBLE_LOOP, 0, 1,
+                      gk_step_cost(plan->rates.steps + GK_DOUBLE_LOOP, &block->metric)};
+    if (block->features > 0) {
+        const gk_choice direct = weigh_elementwise(&choosing, profile ? profile : &typed);
+        best = faster(direct, weigh_products(&choosing, profile));
+        if (plan->forced != GK_ANY_ENGINE && gk_engine_of(best.loop) != plan->forced) best = direct;
+    }
+    block->loop = best.loop;
+    block->cost = best.cost;
+    block->guarded =
+        gk_engine_of(best.loop) == GK_GRAM || (best.loop == GK_FLOAT_LOOP && block->guarded);
+    if (gk_engine_of(best.loop) == GK_DIRECT || block->guarded) block->lowest = block->top = 0;
+    return best;
+}
+
+gk_choice gk_plan_as_one_block(const gk_plan *plan, const gk_job *job, const gk_metric *metric,
+                               const gk_profile *profile) {
+    const gk_array *a = &job->a.values, *b = &job->b.values;
+    gk_plan roomy = *plan;
+    roomy.pack_bytes = INT64_MAX;
+    gk_block block = {
+        .metric = *metric,
+        .a = {.count = a->shape[0], .type = a->type},
+        .b = {.count = b->shape[0], .type = b->type},
+        .nested = job->self,
+        .features = metric->features,
+        .epilogue = {.skip = plan->triangle ? 0 : GK_ALL_PAIRS, .single = plan->single},
+    };
+    return gk_plan_engine(&roomy, profile, 0, &block);
+}

@@ -1,0 +1,93 @@
+// The plan of a job: its device, its blocks, and the engine for each block.
+//
+// Planning only reads rates and shapes. It touches no data, so it is tested without a GPU.
+#pragma once
+
+#include "core/distance/distance.h"
+
+// What becomes of a job's distances, as far as that takes time or memory.
+typedef struct {
+    double pairs;      // How many are computed.
+    bool single;       // They are float32.
+    bool counted;      // Each comes with its count of shared features.
+    double host_bytes; // Of the results that end on the host.
+    // The working memory that they take, for each pair and for each row of a block.
+    double pair_bytes, row_bytes;
+    bool moves; // They are sent home block by block, which overlaps with the next block.
+} gk_result;
+
+typedef struct {
+    gk_rates rates;
+    gk_engine forced;
+    bool single, triangle; // The results are float32; and are only those above a diagonal.
+    int64_t rows, columns, features; // Of a block.
+    bool revisits;                   // Some rows are in more than one block.
+    bool hold;                       // Fetch the inputs whole, once.
+    int64_t pack_bytes;              // For packed rows.
+    int64_t sum_bytes;               // At least three times a block's sums.
+} gk_plan;
+
+// Begins a plan with what does not depend on memory.
+gk_plan gk_start_plan(const gk_job *job, const gk_result *result, gk_rates rates, gk_engine forced);
+
+// device.c
+
+// The seconds that the card would save over the call's threads; negative if it would lose.
+double gk_plan_saving(const gk_call *call, const gk_job *job, const gk_result *result,
+                      const gk_card *card);
+
+// Chooses the device, and begins the call there.
+gk_status gk_plan_device(gk_call *call, const gk_job *job, const gk_result *result);
+
+// blocks.c
+
+// Cuts the job into blocks that fit the call's memory budget.
+gk_status gk_plan_blocks(gk_call *call, const gk_job *job, const gk_result *result, gk_plan *plan);
+
+// Whether the plan would decode a side, or send it, more than once.
+bool gk_rereads(const gk_call *call, const gk_job *job, const gk_plan *plan, gk_side side);
+
+// engine.c
+
+typedef struct {
+    gk_loop loop;
+    double seconds;        // Infinite if the loop cannot run.
+    int64_t pass_features; // How many of the block's features one pass may take.
+    double cost;           // As in gk_block.
+} gk_choice;
+
+gk_engine gk_engine_of(gk_loop loop);
+
+// Whether knowing the block's values could save more time than inspecting them takes. The
+// block serves as scratch for the loops that are weighed.
+bool gk_is_worth_inspecting(const gk_plan *plan, gk_block *block);
+
+// Sets the block's loop to the fastest that keeps the numerical contract. `profile` is NULL if the
+// values were not inspected. `excluded` has bit `1 << loop` for each loop that has given the block
+// up.
+gk_choice gk_plan_engine(const gk_plan *plan, const gk_profile *profile, unsigned excluded,
+                         gk_block *block);
+
+// The same for a whole job under some metric, as if memory were no object.
+gk_choice gk_plan_as_one_block(const gk_plan *plan, const gk_job *job, const gk_metric *metric,
+                               const gk_profile *profile);
+
+// formula.c
+
+// Gives cosine or correlation as exact sums of unnormalised rows, if the values allow that.
+bool gk_exact_formula(const gk_metric *metric, const gk_profile *profile, gk_metric *exact);
+
+// Whether there is such a formula, and it saves more than `extra_seconds`.
+bool gk_prefers_exact(const gk_plan *plan, const gk_job *job, const gk_profile *profile,
+                      double extra_seconds);
+
+// Gives braycurtis, jaccard, sokalsneath or boolean dice as one sum and the two rows' totals. It
+// holds if no value is negative.
+bool gk_totals_formula(const gk_job *job, gk_metric *formula);
+
+// Whether there is such a formula, and it saves more than finding the totals takes.
+bool gk_prefers_totals(const gk_plan *plan, const gk_job *job);
+
+// For a query or two on the CPU, measuring and scaling every row costs more than its pairs do. This
+// gives cosine as three sums of the rows as they are, if that is so.
+void gk_one_pass_formula(const gk_call *call, const gk_job *job, gk_metric *metric);

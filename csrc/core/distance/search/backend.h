@@ -1,0 +1,189 @@
+// What a back end does for searches, beyond computing distances. All pointers are to its own
+// memory.
+#pragma once
+
+#include "core/call.h"
+#include "core/distance/epilogue/selection.h"
+#include "core/distance/operand/rows.h"
+
+GK_BEGIN_C
+
+// A place in a list that holds no pair. It sorts last.
+#define GK_VACANT INT64_MAX
+
+// Nearest first, and ties to the lower index.
+GK_INLINE bool gk_precedes(gk_neighbour a, gk_neighbour b) {
+    return a.distance < b.distance || (a.distance == b.distance && a.index < b.index);
+}
+
+// What sorting does to lists, none of which has overflowed.
+typedef struct {
+    int64_t longest; // At least the length of each.
+    // Unless 0, each is cut to so many and marked. One that has not grown since is left alone.
+    int64_t k;
+    bool ties; // A list of k has the last distance as its bound; if false, the number before that.
+} gk_sorting;
+
+GK_INLINE double gk_bound_after(gk_sorting sorting, double last) {
+    return sorting.ties ? last : nextafter(last, -(double)INFINITY);
+}
+
+// Where sorted lists go.
+typedef struct {
+    bool single;
+    void *distances;
+    int64_t *indices;
+    // List i goes to offsets[i]. With a `k` it goes to i * k instead, and a short one is filled up
+    // with NaN and the lowest indices that it lacks, other than i + own_index.
+    const int64_t *offsets;
+    int64_t k, own_index;
+    int64_t longest; // At least the length of each.
+} gk_destination;
+
+GK_INLINE void gk_write_neighbour(const gk_destination *to, int64_t at, gk_neighbour neighbour) {
+    if (to->single)
+        ((float *)to->distances)[at] = (float)neighbour.distance;
+    else
+        ((double *)to->distances)[at] = neighbour.distance;
+    to->indices[at] = neighbour.index;
+}
+
+// What rows are rounded to, and what a pair's score is (bounds.h).
+typedef enum {
+    GK_HALF_SCREEN,  // For sums of squares: float16, or on the CPU int16 with a scale for each row.
+    GK_BYTE_SCREEN,  // int8, for cityblock.
+    GK_BIT_SCREEN,   // Bits, for distances that grow with the count of differing ones...
+    GK_RATIO_SCREEN, // ...or with that count over the sum of the two rows' counts.
+    GK_COARSE_SCREEN, // For sums of squares on the CPU: int8 with a scale for each row.
+} gk_screen_kind;
+
+enum { GK_SCREEN_KINDS = GK_COARSE_SCREEN + 1 };
+
+GK_INLINE bool gk_is_of_bits(gk_screen_kind kind) {
+    return kind == GK_BIT_SCREEN || kind == GK_RATIO_SCREEN;
+}
+
+GK_INLINE bool gk_is_of_squares(gk_screen_kind kind) {
+    return kind == GK_HALF_SCREEN || kind == GK_COARSE_SCREEN;
+}
+
+GK_INLINE int64_t gk_value_bits(gk_screen_kind kind) {
+    return gk_is_of_bits(kind) ? 1 : kind == GK_HALF_SCREEN ? 16 : 8;
+}
+
+enum { GK_MOST_SCANNED_QUERIES = 3 };
+
+// The product's own rounding grows with the features, and loosens the screen. With more bits than
+// these, gk_stretch would admit many rows, and the engines do as well.
+enum { GK_MOST_SCREENED_FEATURES = 8192, GK_MOST_SCREENED_BITS = 1 << 16 };
+
+// A row is a query's candidate if `score + slope * low < limit`.
+typedef struct {
+    float slope, limit;
+} gk_limit;
+
+// Rows of the screen come in panels, padded with rows that are near to nothing.
+enum { GK_SCREEN_PANEL = 128, GK_QUERY_PANEL = 256, GK_SCREEN_K_TILE = 128 /* bytes */ };
+
+// Queries or rows, as given and as packed for the screen (bounds.h).
+typedef struct {
+    gk_rows given;    // Without maps.
+    gk_row_map *maps; // For each position, if the metric is cosine or correlation; else NULL.
+    // Position p holds row p * scramble % count, so that any run of positions is a fair
+    // sample, however the rows are ordered.
+    int64_t scramble, positions;
+    char *values;
+    float *low, *high; // For each position.
+    int32_t *origins;  // The row at each position.
+    // For a fused search: what a position's integers are worth, and their sum.
+    float *scales;
+    int32_t *sums;
+} gk_screen_side;
+
+// Padding gives a number past the last row.
+GK_INLINE int64_t gk_row_at(const gk_screen_side *side, int64_t position) {
+    return position < side->given.count ? position * side->scramble % side->given.count : position;
+}
+
+typedef struct {
+    gk_metric metric;
+    gk_screen_kind kind;
+    const double *weights;
+    bool single;
+    gk_screen_side queries, rows;
+    int64_t k_tiles;  // In a packed row.
+    double *frame;    // The scale, and each feature's centre and weight: see gk_frame_doubles.
+    gk_limit *limits; // For each query position.
+
+    // The first `sample_panels` of the rows are cut into groups, GK_PANEL_GROUPS of them in each
+    // run of `group_panels`.
+    int64_t sample_panels, group_panels, groups;
+    float *minima; // [queries][groups]. A fused search keeps its k least scores there.
+} gk_screen;
+
+enum { GK_PANEL_GROUPS = 4, GK_MOST_GROUPS = 8192, GK_FRAME_ROWS = 32 };
+
+GK_INLINE int64_t gk_frame_doubles(int64_t features) {
+    return 1 + 2 * gk_round_up(features, GK_SCREEN_K_TILE);
+}
+
+GK_INLINE double *gk_centres_of(const gk_screen *screen) {
+    return screen->frame + 1;
+}
+
+GK_INLINE double *gk_factors_of(const gk_screen *screen) {
+    return screen->frame + 1 + gk_frame_doubles(screen->metric.features) / 2;
+}
+
+// The frame is made of medians over a few rows, so that an outlier does not spoil it for the
+// others.
+GK_INLINE int64_t gk_frame_row(const gk_rows *rows, int sample) {
+    return sample * rows->count / GK_FRAME_ROWS;
+}
+
+// One walk of a fused search over the packed rows.
+typedef struct {
+    int64_t k;      // 0 for a radius.
+    int64_t panels; // Of the rows, from the first.
+    bool symmetric; // Each query's position holds the same row, so one score serves both.
+    // Measuring a pair during the walk takes one from the credit, and screening one adds
+    // `earning`. The walk is given up once the credit is negative.
+    double credit, earning;
+    int32_t *ends; // For each query position: where the candidates in its list end.
+} gk_fused_walk;
+
+typedef struct gk_search_ops {
+    // Sorts each list and drops its vacant places.
+    gk_status (*sort)(gk_call *call, const gk_lists *lists, gk_sorting sorting);
+    // May overwrite the lists, which hold at least `k` places.
+    gk_status (*write)(gk_call *call, const gk_lists *lists, const gk_destination *to);
+
+    // The screen's pairs a second, times the bytes of a packed row; 0 if there is no such screen.
+    double (*screen_rate)(const gk_call *call, gk_screen_kind kind);
+    // Measures every `stride`-th row against each query, without packing, and offers the pairs.
+    gk_status (*scan)(gk_call *call, const gk_screen *screen, int64_t stride,
+                      const gk_selection *selection);
+
+    // The steps of a screened search, in order. Bits need no frame. A back end has either the three
+    // that follow `pack`, or `fuse`.
+    gk_status (*find_frame)(gk_call *call, const gk_screen *screen);
+    gk_status (*pack)(gk_call *call, const gk_screen *screen, const gk_screen_side *side);
+    // Sets the limits from the k-th least minimum of the groups, or if `k` is 0 from the radius.
+    gk_status (*bound)(gk_call *call, const gk_screen *screen, int64_t k, double radius);
+    // Lists the positions within the limits, among the rows' first `panels`. List 0 is that of
+    // query `first`, which starts a panel of queries.
+    gk_status (*collect)(gk_call *call, const gk_screen *screen, int64_t first, int64_t panels,
+                         const gk_lists *lists);
+    // Turns each listed position into its row and distance, or into a vacant place if the
+    // selection does not want the pair. List 0 is that of query `first`.
+    gk_status (*refine)(gk_call *call, const gk_screen *screen, int64_t first,
+                        const gk_selection *selection, int64_t longest);
+    // Those three in one walk, which starts from the selection's bounds and offers it the pairs.
+    // With a `k`, bounds tighten as it goes, and no list overflows.
+    gk_status (*fuse)(gk_call *call, const gk_screen *screen, gk_fused_walk *walk,
+                      const gk_selection *selection);
+} gk_search_ops;
+
+extern const gk_search_ops gk_cpu_search, gk_cuda_search;
+
+GK_END_C

@@ -1,0 +1,211 @@
+// The arithmetic of the screen, which both back ends compile. docs/search.md derives it.
+//
+// Rows are centred, scaled and rounded to 16 or 8 bits, or else are bits. A pair's score is the
+// rounded rows' distance for cityblock, and otherwise minus their dot product. Its size is what its
+// distance grows with: the sum of absolute differences for cityblock, and otherwise half the sum of
+// squares. Each row has two terms, such that
+//
+//     (score + low + low') / stretch  <  size  <=  (score + high + high') * stretch.
+//
+// For GK_RATIO_SCREEN both terms are the row's count, and the size is 1 + 2 score / (low + low').
+#pragma once
+
+#include <float.h>
+
+#include "core/distance/metric/finish.h"
+#include "core/distance/search/backend.h"
+
+// Any value is right. The bounds are tightest if it is near two rows' rounding errors over their
+// distance.
+GK_INLINE double gk_epsilon(gk_screen_kind kind) {
+    return kind == GK_COARSE_SCREEN ? 0x1.8p-7 : 0x1p-10;
+}
+
+GK_INLINE double gk_stretch(gk_screen_kind kind) {
+    return 1 + gk_epsilon(kind) + 0x1p-16; // The last part covers rounding.
+}
+
+// Stand-ins for infinity, which keep NaN out of the comparisons. No score comes near them.
+#define GK_NEVER 1e30f     // The terms of a row that is near to nothing, and an unknown `high`.
+#define GK_NO_LIMIT 1e28f  // Admits every row but those.
+#define GK_ALWAYS (-1e25f) // An unknown `low`.
+
+// Sums over a row's features. They start at zero.
+typedef struct {
+    float norm;  // Of rounded values squared; for cityblock, of what clamping took off.
+    float error; // Of rounding errors, squared unless for cityblock.
+    float nans;
+} gk_rounding;
+
+typedef struct {
+    float low, high;
+} gk_screen_terms;
+
+// Keeps every score far below the stand-ins. NaN becomes a number too.
+GK_INLINE float gk_clamp_for_screen(gk_screen_kind kind, float value) {
+    const float largest = gk_is_of_squares(kind) ? 65504 : 127;
+    const float raised = value > -largest ? value : -largest;
+    return raised < largest ? raised : largest;
+}
+
+// On a CPU without the instruction, fmaf would be a call to the library.
+GK_INLINE float gk_add_square(float sum, float value) {
+#ifdef __CUDA_ARCH__
+    return fmaf(value, value, sum);
+#else
+    return sum + value * value;
+#endif
+}
+
+GK_INLINE void gk_note_rounding(gk_screen_kind kind, gk_rounding *sums, float value,
+                                float rounded) {
+    if (gk_is_of_squares(kind)) {
+        sums->norm = gk_add_square(sums->norm, rounded);
+        sums->error = gk_add_square(sums->error, value - rounded);
+    } else { // Clamping brings no two values farther apart, so it counts against `high` alone.
+        const float clamped = gk_clamp_for_screen(kind, value);
+        sums->norm += fabsf(value - clamped);
+        sums->error += fabsf(clamped - rounded);
+    }
+}
+
+GK_INLINE gk_screen_terms gk_terms_of(gk_screen_kind kind, gk_rounding sums, int64_t features) {
+    gk_screen_terms terms = {GK_NEVER, GK_NEVER};
+    if (sums.nans > 0) return terms;
+    if (kind == GK_RATIO_SCREEN) {
+        terms.low = terms.high = sums.norm;
+    } else if (kind == GK_BIT_SCREEN) {
+        terms.high = sums.norm / 2;
+        terms.low = terms.high - 0.125f;
+    } else if (gk_is_of_squares(kind)) {
+        const float product = (float)(features + 16) * 0x1p-23f * sums.norm;
+        const float slack = (float)(1 / gk_epsilon(kind) + 2) * sums.error + product + 1e-12f;
+        terms.low = sums.norm / 2 - slack;
+        terms.high = sums.norm / 2 + slack;
+    } else {
+        terms.low = -(sums.error * (float)gk_stretch(kind) + 1);
+        terms.high = sums.norm * (float)gk_stretch(kind) - terms.low;
+    }
+    if (!(terms.high < -GK_ALWAYS)) terms.low = GK_ALWAYS, terms.high = GK_NEVER;
+    return terms;
+}
+
+// Records the row that was packed at a position.
+GK_INLINE void gk_note_row(const gk_screen *screen, const gk_screen_side *side, int64_t position,
+                           int64_t row, gk_rounding sums) {
+    const gk_screen_terms terms = gk_terms_of(screen->kind, sums, screen->metric.features);
+    side->low[position] = terms.low;
+    side->high[position] = terms.high;
+    side->origins[position] = (int32_t)row;
+}
+
+// What a feature's weight multiplies its values by.
+GK_INLINE double gk_weight_factor(gk_screen_kind kind, double weight) {
+    return gk_is_of_squares(kind) ? sqrt(weight) : weight;
+}
+
+// A weight of zero must not hide a value whose square overflows, since their product is NaN.
+GK_INLINE double gk_weigh_for_screen(double centred, double factor) {
+    return fabs(centred) < 1e150 ? centred * factor : INFINITY;
+}
+
+// From the median and the greatest of some rows' largest centred values. Any scale is right; this
+// one leaves float16 room on either side, and uses most of int8. Its range leaves overflow and
+// underflow to the refining.
+GK_INLINE double gk_screen_scale(gk_screen_kind kind, double median, double greatest) {
+    const double typical = median > 0 ? median : greatest > 0 ? greatest : 1;
+    return fmin(fmax((gk_is_of_squares(kind) ? 4 : 100) / typical, 0x1p-400), 0x1p400);
+}
+
+// The inverse of each finish that bits are screened for.
+GK_INLINE double gk_size_of_bits(const gk_metric *metric, double distance) {
+    const double features = (double)metric->features, share = fmin(distance, 1.0);
+    switch (metric->finish) {
+    case GK_ROOT: return distance * distance / 2;
+    case GK_MEAN: return share * features / 2;
+    case GK_ROGERSTANIMOTO: return share / (2 - share) * features / 2;
+    case GK_DICE_RATIO: return share;
+    case GK_JACCARD: return share / (2 - share);
+    case GK_SOKALSNEATH: return share / (4 - 3 * share);
+    default: return distance / 2;
+    }
+}
+
+// The size, in the screen's units, of a pair whose distance rounds to at most `radius`.
+GK_INLINE double gk_size_at(const gk_screen *screen, double radius) {
+    if (gk_is_of_bits(screen->kind)) return gk_size_of_bits(&screen->metric, radius);
+    const double scale = screen->frame[0], distance = radius + (screen->single ? 0x1p-149 : 0);
+    if (screen->kind == GK_BYTE_SCREEN) return distance * scale;
+    if (screen->metric.finish == GK_ROOT) return (distance * scale) * (distance * scale) / 2;
+    return distance * scale * scale / (screen->metric.finish == GK_ANGLE ? 1 : 2);
+}
+
+// Orders a query's rows by the upper bound on their sizes. `own` is the query's `high`.
+GK_INLINE float gk_upper_score(gk_screen_kind kind, float score, float high, float own) {
+    if (kind != GK_RATIO_SCREEN) return score + high;
+#ifdef __CUDA_ARCH__
+    return __fdividef(score, high + own);
+#else
+    return score / (high + own);
+#endif
+}
+
+// A size that k rows lie within, given the k-th least of their upper scores. Outside float32's
+// range, different sizes round to one distance, and every row that ties must be admitted.
+GK_INLINE double gk_size_beyond(const gk_screen *screen, float kth, gk_screen_terms query) {
+    const double size = screen->kind == GK_RATIO_SCREEN
+                            ? 1 + 2.0 * kth
+                            : ((double)kth + query.high) * gk_stretch(screen->kind);
+    if (!screen->single || gk_is_of_bits(screen->kind)) return size;
+    const double least = gk_size_at(screen, FLT_MIN);
+    return size >= gk_size_at(screen, FLT_MAX) ? INFINITY : size < least ? least : size;
+}
+
+// Admits every row within `size` of the query.
+GK_INLINE gk_limit gk_limit_for(gk_screen_kind kind, double size, gk_screen_terms query) {
+    gk_limit found = {1, (float)fmin(size * gk_stretch(kind) - query.low, (double)GK_NO_LIMIT)};
+    if (kind == GK_RATIO_SCREEN) {
+        const float slope =
+            (float)((1 - size * gk_stretch(kind)) / 2 - 0x1p-19); // Less float32's errors.
+        const bool limited = slope > 0x1p-19f && query.low > 0;   // An empty row has no ratio.
+        found.slope = limited ? slope : 1;
+        found.limit = limited ? -slope * query.low : GK_NO_LIMIT;
+    }
+    if (query.low == GK_NEVER) found.limit = -GK_NO_LIMIT;
+    return found;
+}
+
+// The map to unit length, from a row's weighted moments about `shift`.
+GK_INLINE gk_row_map gk_unit_map(const gk_metric *metric, double shift, double first,
+                                 double second) {
+    const double residual =
+        metric->preparation == GK_UNIT_LENGTH ? 0 : first / metric->weights.total;
+    const double spread = second - first * residual;
+    const bool varies = spread > 8 * DBL_EPSILON * second && spread <= DBL_MAX;
+    const gk_row_map map = {shift, residual, varies ? 1 / sqrt(spread) : NAN};
+    return map;
+}
+
+// A pair's distance as returned, from its weighted sum.
+GK_INLINE double gk_refined_distance(const gk_screen *screen, double sum) {
+    const gk_finish_kind finish = screen->metric.finish;
+    const double angle = gk_unit_angle(sum);
+    const double distance = finish == GK_ROOT ? sqrt(sum) : finish == GK_ANGLE ? angle : sum;
+    return screen->single ? (float)distance : distance;
+}
+
+GK_INLINE double gk_distance_of_bits(const gk_screen *screen, int differing, int common) {
+    const double sums[GK_MAX_SUMS] = {(double)differing, (double)common};
+    const gk_row_totals unread = {0, 0, {0}};
+    const double distance = gk_finish(&screen->metric, sums, &unread, &unread);
+    return screen->single ? (float)distance : distance;
+}
+
+// What takes the place of a candidate in list i.
+GK_INLINE gk_neighbour gk_refined(const gk_selection *selection, int64_t i, int64_t row,
+                                  double distance) {
+    const bool wanted =
+        distance <= gk_selection_bound(selection, i) && row != i + selection->own_index;
+    const gk_neighbour found = {wanted ? distance : INFINITY, wanted ? row : GK_VACANT};
+    return found;
+}

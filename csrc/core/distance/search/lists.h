@@ -1,0 +1,49 @@
+// Keeps the lists that selection fills (epilogue/selection.h).
+#pragma once
+
+#include "core/distance/search/backend.h"
+
+// The lists of a band of queries, and their memory. Starts zeroed.
+typedef struct {
+    gk_lists lists;
+    int64_t room;              // Entries allocated.
+    int64_t *starts, *offsets; // On the back end, for uneven lists and for their results.
+    int64_t *lengths, *needs;  // On the host: as last read, and room for a caller's use.
+    int64_t *staged;           // On the host: what is on its way to the back end.
+} gk_band;
+
+// What a band takes for each query, beside the entries.
+enum { GK_BAND_BYTES = 72, GK_ENTRY_BYTES = sizeof(gk_neighbour) };
+
+typedef struct {
+    int64_t longest, total;
+} gk_lengths;
+
+// For up to `count` lists. Close follows on any outcome.
+gk_status gk_band_open(gk_call *call, gk_band *band, int64_t count);
+void gk_band_close(gk_call *call, gk_band *band);
+
+// Makes `count` empty lists of one capacity. The bounds stay.
+gk_status gk_band_reset(gk_call *call, gk_band *band, int64_t count, int64_t capacity);
+// Empties the lists, giving those in [first, end) the room that `needs` says, and the others none.
+gk_status gk_band_fit(gk_call *call, gk_band *band, int64_t first, int64_t end);
+
+// Sets every bound to `bound`, or to its own from the host if there are `bounds`.
+gk_status gk_band_bound(gk_call *call, gk_band *band, double bound, const double *bounds);
+
+// Waits for the lengths of lists [first, end), and leaves them in `lengths`.
+gk_status gk_band_measure(gk_call *call, gk_band *band, int64_t first, int64_t end,
+                          gk_lengths *lengths);
+
+// Lists [first, end), counted from 0 again.
+gk_lists gk_some_lists(const gk_lists *lists, int64_t first, int64_t end);
+
+// Rolling back forgets what was offered since the lists were marked, which a search does before
+// each block. A pass that offers pairs and is then repeated, as when its guard gives up, rolls back
+// in between.
+gk_status gk_mark_lists(gk_call *call, const gk_lists *lists);
+gk_status gk_roll_back(gk_call *call, const gk_lists *lists);
+
+// Copies `count` items of eight bytes, each side being on the host or on the call's device.
+gk_status gk_copy_words(gk_call *call, void *to, int to_device, const void *from, int from_device,
+                        int64_t count);

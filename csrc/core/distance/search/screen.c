@@ -1,0 +1,199 @@
+// Screen, then refine: a product of rounded rows rules out nearly all pairs, and only the rest are
+// measured.
+#include "core/distance/operand/operand.h"
+#include "core/distance/search/screener.h"
+
+static gk_status fetch_weights(gk_screener *self) {
+    const gk_job *job = self->search->job;
+    if (!job->weights) return GK_OK;
+    return gk_fetch_doubles(self->search->call, &self->weight_buffers, job->weights,
+                            job->metric.features, (const void **)&self->screen.weights);
+}
+
+static gk_status fetch_chunk(gk_screener *self, int64_t first) {
+    gk_call *call = self->search->call;
+    const gk_array chunk = gk_slice(&self->search->job->b.values, 0, first,
+                                    gk_min(self->chunk, self->search->rows - first));
+    gk_array rows;
+    GK_TRY(gk_buffer_fetch(call, &self->row_buffers, &chunk, &rows));
+    if (self->copies) {
+        if (!self->memory[0])
+            GK_TRY(gk_allocate(call, gk_size(&rows) * rows.itemsize, &self->memory[0]));
+        const gk_array copy = gk_dense(self->memory[0], rows.type, call->device, 2, rows.shape);
+        GK_TRY(call->backend->memory->copy(call, &copy, &rows, NULL));
+        rows = copy;
+    }
+    self->screen.rows.given = gk_rows_of_array(&rows);
+    self->first_row = first;
+    return GK_OK;
+}
+
+// Carves a side's arrays out of `memory`, and returns their end.
+static char *lay_out(const gk_screener *self, gk_screen_side *side, int64_t positions,
+                     char *memory) {
+    side->values = memory;
+    side->low = (float *)(memory + positions * self->screen.k_tiles * GK_SCREEN_K_TILE);
+    side->high = side->low + positions;
+    side->origins = (int32_t *)(side->high + positions);
+    int32_t *rest = side->origins + positions;
+    if (self->method == GK_FUSED) {
+        side->sums = rest;
+        side->scales = (float *)(rest + positions);
+        rest += 2 * positions;
+    }
+    if (self->screen.metric.finish == GK_ANGLE) side->maps = (gk_row_map *)rest;
+    return memory + positions * self->position_bytes;
+}
+
+static gk_status allocate_sides(gk_screener *self) {
+    gk_call *call = self->search->call;
+    gk_screen *screen = &self->screen;
+    const int64_t positions = gk_round_up(self->chunk, GK_SCREEN_PANEL);
+    const int64_t band = self->collector.band, frame = gk_frame_doubles(screen->metric.features);
+    const int64_t query_bytes = self->position_bytes + self->query_bytes;
+    GK_TRY(gk_allocate(call, positions * self->position_bytes, &self->memory[1]));
+    GK_TRY(gk_allocate(call, band * query_bytes + 8 * frame, &self->memory[2]));
+    lay_out(self, &screen->rows, positions, self->memory[1]);
+    screen->limits = (gk_limit *)lay_out(self, &screen->queries, band, self->memory[2]);
+    screen->minima = (float *)(screen->limits + band);
+    self->fused.ends = (int32_t *)(screen->minima + band * screen->groups);
+    screen->frame = (double *)(self->memory[2] + band * query_bytes);
+    return GK_OK;
+}
+
+// Multiples of the golden ratio are spread as evenly as any can be.
+static int64_t scramble_for(int64_t count) {
+    for (int64_t factor = (int64_t)(0.6180339887498949 * (double)count);; factor++) {
+        int64_t divisor = count;
+        for (int64_t rest = factor; rest > 0;) {
+            const int64_t next = divisor % rest;
+            divisor = rest, rest = next;
+        }
+        if (divisor == 1) return factor;
+    }
+}
+
+static gk_status pack(gk_screener *self, gk_screen_side *side, bool scrambled) {
+    const int64_t panel = side == &self->screen.rows ? GK_SCREEN_PANEL : self->collector.panel;
+    side->positions = gk_round_up(side->given.count, panel);
+    side->scramble = scrambled ? scramble_for(side->given.count) : 1;
+    return self->ops->pack(self->search->call, &self->screen, side);
+}
+
+// Bounds each of a few queries by its k-th distance to a sample.
+static gk_status scan_sample(gk_screener *self, gk_band *band, int64_t row) {
+    const gk_search *search = self->search;
+    gk_call *call = search->call;
+    const gk_selection selection = gk_selection_at(search, band->lists, row);
+    const gk_sorting sorting = {gk_ceil_div(search->rows, self->stride), search->k, .ties = true};
+    GK_TRY(self->ops->scan(call, &self->screen, self->stride, &selection));
+    GK_TRY(self->ops->sort(call, &band->lists, sorting));
+    return gk_band_reset(call, band, band->lists.count, band->lists.capacity);
+}
+
+static gk_status start(gk_collector *collector, gk_band *band, int64_t row) {
+    gk_screener *self = (gk_screener *)collector;
+    const gk_search *search = self->search;
+    gk_call *call = search->call;
+    gk_screen *screen = &self->screen;
+    const int64_t count = band->lists.count;
+    if (search->job->self && self->chunk == search->rows) {
+        self->band = gk_subrows(screen->rows.given, row, count, 0);
+    } else {
+        const gk_array some = gk_slice(&search->job->a.values, 0, row, count);
+        gk_array queries;
+        GK_TRY(gk_buffer_fetch(call, &self->query_buffers, &some, &queries));
+        self->band = gk_rows_of_array(&queries);
+    }
+    screen->queries.given = self->band;
+    GK_TRY(gk_band_bound(call, band, search->radius, NULL));
+    if (self->method == GK_SCAN && search->k) return scan_sample(self, band, row);
+    if (self->method != GK_IN_STEPS) return GK_OK;
+    GK_TRY(pack(self, &screen->queries, false));
+    return self->ops->bound(call, screen, search->k ? self->k : 0, search->radius);
+}
+
+static int64_t panels_of(const gk_screener *self, int64_t stride) {
+    return gk_ceil_div(self->screen.rows.given.count, stride * GK_SCREEN_PANEL);
+}
+
+// Takes some of the band's queries through every chunk of the rows.
+static gk_status fuse(gk_screener *self, int64_t first, int64_t stride, gk_selection selection) {
+    const gk_search *search = self->search;
+    gk_screen *screen = &self->screen;
+    gk_fused_walk *walk = &self->fused;
+    const int64_t count = selection.lists.count;
+    walk->symmetric =
+        search->job->self && count == search->rows && self->chunk == search->rows && stride == 1;
+    screen->queries.given = gk_subrows(self->band, first, count, 0);
+    GK_TRY(pack(self, &screen->queries, walk->symmetric));
+    for (int64_t row = 0; row < search->rows && walk->credit >= 0; row += self->chunk) {
+        if (row != self->first_row) {
+            GK_TRY(fetch_chunk(self, row));
+            GK_TRY(pack(self, &screen->rows, true));
+        }
+        walk->panels = panels_of(self, stride);
+        selection.first_index = row;
+        GK_TRY(self->ops->fuse(search->call, screen, walk, &selection));
+    }
+    self->collector.gave_up = walk->credit < 0;
+    return GK_OK;
+}
+
+static gk_status collect(gk_collector *collector, int64_t first, int64_t stride,
+                         const gk_selection *selection) {
+    gk_screener *self = (gk_screener *)collector;
+    gk_call *call = self->search->call;
+    if (self->method == GK_SCAN) return self->ops->scan(call, &self->screen, stride, selection);
+    if (self->method == GK_FUSED) return fuse(self, first, stride, *selection);
+    return self->ops->collect(call, &self->screen, first, panels_of(self, stride),
+                              &selection->lists);
+}
+
+static gk_status refine(gk_collector *collector, int64_t first, const gk_selection *selection,
+                        int64_t longest) {
+    gk_screener *self = (gk_screener *)collector;
+    if (self->method != GK_IN_STEPS) return GK_OK;
+    return self->ops->refine(self->search->call, &self->screen, first, selection, longest);
+}
+
+static gk_status run(gk_screener *self) {
+    gk_screen *screen = &self->screen;
+    GK_TRY(fetch_weights(self));
+    GK_TRY(fetch_chunk(self, 0));
+    if (self->method != GK_SCAN) {
+        GK_TRY(allocate_sides(self));
+        if (!gk_is_of_bits(screen->kind)) GK_TRY(self->ops->find_frame(self->search->call, screen));
+        GK_TRY(pack(self, &screen->rows, true));
+    }
+    return gk_search_bounded(self->search, &self->collector);
+}
+
+static gk_status attempt(gk_search *search, gk_screen_kind kind) {
+    gk_call *call = search->call;
+    gk_screener self = {
+        .collector = {.start = start, .collect = collect, .refine = refine},
+        .search = search,
+        .ops = call->backend->search,
+        .screen = {.metric = search->job->metric, .kind = kind, .single = search->result.single},
+        .k = search->k + search->job->self};
+    GK_TRY(gk_plan_screen(&self));
+    if (self.collector.band == 0) return GK_OK;
+
+    const int64_t answered = search->answered;
+    const gk_status status = run(&self);
+    if (search->answered > answered) call->engines |= 1U << GK_SCREEN;
+    for (int i = 0; i < 3; i++) gk_release(call, self.memory[i]);
+    (void)gk_buffer_close(call, &self.row_buffers, GK_OK);
+    (void)gk_buffer_close(call, &self.query_buffers, GK_OK);
+    (void)gk_buffer_close(call, &self.weight_buffers, GK_OK);
+    return status;
+}
+
+gk_status gk_search_screened(gk_search *search) {
+    gk_screen_kind kind;
+    if (!gk_choose_screen(search->job, &kind)) return GK_OK;
+    // The coarse screen is twice as fast, but rules out too little of tight clusters.
+    if (kind == GK_HALF_SCREEN) GK_TRY(attempt(search, GK_COARSE_SCREEN));
+    return search->answered < search->queries ? attempt(search, kind) : GK_OK;
+}

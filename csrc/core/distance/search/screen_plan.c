@@ -1,0 +1,233 @@
+// Whether a search is screened, by which method, and in what bands.
+#include "core/distance/search/screener.h"
+
+enum {
+    MOST_SCANNED_FEATURES = 1 << 16, // For the accuracy of a plain sum.
+    MOST_BYTE_FEATURES = 1024,       // Beyond, the integer engines are as fast as the screen.
+    LEAST_COARSE_FEATURES = 32,      // With fewer, 16 bits are hardly slower than 8.
+    LEAST_SCANNED_ROWS = 4096, // A row is one warp's work, and there must be enough to go round.
+    LEAST_CPU_SCANNED_FEATURES = 256, // To repay a row's fixed cost.
+    PREVIEW = 16,                     // One row in so many foretells the lengths of the lists.
+    LEAST_TASKS = 512,                // To fill a GPU.
+    LEAST_FUSED_PAIRS = 1 << 16,      // To repay finding the frame.
+    MOST_BAND_BYTES = 1 << 30,
+};
+
+// Refining a candidate takes as long as screening so many pairs, and as computing so many exactly.
+// int8 screens five times more slowly, but leaves about eight times the candidates.
+static const double SCREENED_PAIRS = 500, SCREENED_BYTE_PAIRS = 800, EXACT_PAIRS = 40;
+// The same for a fused search, where the coarse screen gives way to the finer one.
+static const double FUSED_FINER_PAIRS = 60, FUSED_EXACT_PAIRS = 12;
+// Packing a row for a fused search takes as long as so many float32 terms of the engines, and so
+// many more for each value.
+enum { ROW_PACKING_TERMS = 3000, VALUE_PACKING_TERMS = 56 };
+static const double BAND_SECONDS = 0.1; // So that it can be interrupted.
+
+static bool is_forced(const gk_call *call) {
+    return call->engine == GK_SCREEN || call->engine == GK_OVERFLOWING_SCREEN;
+}
+
+bool gk_choose_screen(const gk_job *job, gk_screen_kind *kind) {
+    const gk_metric *metric = &job->metric;
+    if (metric->skips || job->projection || job->a.read || job->b.read) return false;
+    if (metric->features < gk_max(metric->min_shared, 1)) return false;
+    if (job->b.values.shape[0] > INT32_MAX - GK_SCREEN_PANEL) return false;
+    for (int64_t k = 0; job->weights && k < metric->features; k++)
+        if (!isfinite(job->weights[k])) return false;
+
+    const bool booleans = job->a.values.type == GK_BOOL && job->b.values.type == GK_BOOL;
+    const bool bits = !job->weights && (metric->preparation == GK_TRUTH ||
+                                        (booleans && metric->preparation == GK_AS_IS));
+    switch (metric->step) {
+    case GK_SQUARE: *kind = bits ? GK_BIT_SCREEN : GK_HALF_SCREEN; return true;
+    case GK_ABS: *kind = bits ? GK_BIT_SCREEN : GK_BYTE_SCREEN; return true;
+    case GK_UNEQUAL: *kind = GK_BIT_SCREEN; return bits;
+    case GK_OVERLAP:
+    case GK_DICE: *kind = GK_RATIO_SCREEN; return bits;
+    default: return false;
+    }
+}
+
+static void plan_scan(gk_screener *self) {
+    const gk_search *search = self->search;
+    self->method = GK_SCAN;
+    // The sample and the candidates are then equally many.
+    self->stride = search->k ? (int64_t)sqrt((double)search->rows / (double)search->k) | 1 : 1;
+    const int64_t likely =
+        gk_max(gk_likely_length(search->k, self->stride), gk_ceil_div(search->rows, self->stride));
+    self->collector.capacity = search->k ? likely : gk_min(search->rows, 1 << 16);
+    self->collector.panel = search->queries;
+    self->collector.dearest_share = 1;
+}
+
+// False if k is so large a part of the rows that the groups cannot bound it.
+static bool plan_steps(gk_screener *self) {
+    gk_screen *screen = &self->screen;
+    self->collector.capacity = GK_RADIUS_CAPACITY;
+    self->collector.panel = GK_QUERY_PANEL;
+    self->collector.dearest_share = 1 / EXACT_PAIRS;
+    // The rows within a radius may be any number, and differ widely between queries.
+    if (!self->search->k && self->search->rows >= 8 * PREVIEW * GK_SCREEN_PANEL)
+        self->collector.preview = PREVIEW;
+    if (!self->search->k) return true;
+    const bool loose = screen->kind == GK_BYTE_SCREEN;
+    const int64_t k = self->k, panels = gk_ceil_div(self->search->rows, GK_SCREEN_PANEL);
+    const int64_t runs = gk_min(gk_max(k, 16), GK_MOST_GROUPS / GK_PANEL_GROUPS / 2); // Wanted.
+    // Sampling costs rows / stride screened pairs, and leaves k * stride candidates.
+    const double candidate = loose ? SCREENED_BYTE_PAIRS : SCREENED_PAIRS;
+    const double best = sqrt((double)self->search->rows / (candidate * (double)k));
+    self->stride = gk_max(gk_min((int64_t)(best + 0.5), panels / runs), 1);
+    screen->sample_panels = gk_ceil_div(panels, self->stride);
+    // Runs are also what threads share out, so a few queries need more of them.
+    const int64_t busy = LEAST_TASKS / gk_ceil_div(self->search->queries, GK_QUERY_PANEL);
+    screen->group_panels = gk_max(screen->sample_panels / gk_max(runs, busy), 1);
+    screen->groups = GK_PANEL_GROUPS * gk_ceil_div(screen->sample_panels, screen->group_panels);
+    self->collector.capacity = (loose ? 12 : 2) * gk_likely_length(k, self->stride) + 256;
+    return 2 * screen->groups >= 3 * k;
+}
+
+// Under a small memory limit, a panel's lists must leave room for the rows. Any that overflow are
+// collected again.
+static int64_t first_radius_capacity(const gk_search *search) {
+    const int64_t limit = search->call->memory_limit, usual = GK_RADIUS_CAPACITY / 2;
+    const int64_t place_bytes = GK_SCREEN_PANEL * (GK_ENTRY_BYTES + gk_delivery_bytes(search, 1));
+    return limit > 0 ? gk_min(usual, 1 + limit / 4 / place_bytes) : usual;
+}
+
+// Whether a row meets so many others that the engines would take longer than the CPU's packing.
+static bool repays_packing(const gk_screener *self) {
+    const gk_search *search = self->search;
+    const int64_t met = gk_min(search->queries, search->rows),
+                  features = self->screen.metric.features;
+    // Bits are not rounded, and the engines have to pack them as well.
+    if (gk_is_of_bits(self->screen.kind)) return met * (features + 16) >= ROW_PACKING_TERMS / 2;
+    const int64_t terms = met * (features + 8) * (search->result.single ? 1 : 2);
+    return terms >= ROW_PACKING_TERMS + features * VALUE_PACKING_TERMS * (1 + self->copies);
+}
+
+// False if the job is too small to repay packing, or if too many of its pairs would be measured.
+static bool plan_fused(gk_screener *self) {
+    const gk_search *search = self->search;
+    gk_collector *collector = &self->collector;
+    const int64_t k = search->k, features = self->screen.metric.features;
+    const bool coarse = self->screen.kind == GK_COARSE_SCREEN;
+    collector->panel = GK_SCREEN_PANEL;
+    collector->dearest_share = 1 / (coarse ? FUSED_FINER_PAIRS : FUSED_EXACT_PAIRS);
+    if (!k && search->rows >= PREVIEW * GK_SCREEN_PANEL) collector->preview = PREVIEW;
+    // A list holds the k nearest so far, and the candidates that await measuring. The distances of
+    // wide rows differ less, so that the coarse screen leaves more of them.
+    collector->capacity = k ? 4 * k + 64 + coarse * features / 3 : first_radius_capacity(search);
+    self->screen.groups = k; // The size of a query's heap.
+    // Early on, while the bounds are loose, more than the dearest share is measured. So each query
+    // may measure a whole list before it has earned that, or a few pairs if the radius is known.
+    const double credit = (double)search->queries * (double)(k ? collector->capacity : 4);
+    self->fused = (gk_fused_walk){.k = k,
+                                  .credit = credit + is_forced(search->call) * GK_FEW_CANDIDATES,
+                                  .earning = collector->dearest_share};
+    return search->result.pairs >= LEAST_FUSED_PAIRS && repays_packing(self) &&
+           search->rows >= GK_SCREEN_PANEL / 2 &&
+           2.0 * (double)k <= (double)search->rows * collector->dearest_share;
+}
+
+static bool has_strided_rows(const gk_array *rows) {
+    return rows->shape[1] > 1 && gk_abs(rows->strides[1]) > gk_abs(rows->strides[0]);
+}
+
+// False if no method is worth it.
+static bool plan_method(gk_screener *self) {
+    const gk_search *search = self->search;
+    const gk_array *rows = &search->job->b.values;
+    const gk_screen_kind kind = self->screen.kind;
+    const bool forced = is_forced(search->call), bits = gk_is_of_bits(kind);
+    const bool fuses = self->ops->fuse;
+    const int64_t features = search->job->metric.features;
+    const bool few = search->queries <= GK_MOST_SCANNED_QUERIES;
+    if (kind == GK_COARSE_SCREEN && (few || features < LEAST_COARSE_FEATURES)) return false;
+    if (few && !bits && (forced || search->rows >= LEAST_SCANNED_ROWS)) {
+        plan_scan(self);
+        const bool suits =
+            !fuses || (features >= LEAST_CPU_SCANNED_FEATURES && !has_strided_rows(rows));
+        return features <= MOST_SCANNED_FEATURES && (forced || suits);
+    }
+    self->method = fuses ? GK_FUSED : GK_IN_STEPS;
+    // Refining reads whole rows at random, and so does the CPU's packing.
+    self->copies = (fuses || !bits) && has_strided_rows(rows);
+    const bool pays = fuses ? plan_fused(self) : plan_steps(self);
+    if (bits) return features <= GK_MOST_SCREENED_BITS && (forced || pays);
+    return features <= GK_MOST_SCREENED_FEATURES &&
+           (forced || (pays && !(rows->itemsize == 1 && features > MOST_BYTE_FEATURES)));
+}
+
+static int64_t fetched_row_bytes(const gk_call *call, const gk_array *values) {
+    return gk_is_resident(call, values) ? 0 : values->shape[1] * values->itemsize;
+}
+
+static void plan_positions(gk_screener *self) {
+    gk_screen *screen = &self->screen;
+    screen->k_tiles =
+        gk_ceil_div(screen->metric.features * gk_value_bits(screen->kind), 8 * GK_SCREEN_K_TILE);
+    const bool mapped = screen->metric.finish == GK_ANGLE, fused = self->method == GK_FUSED;
+    // The arrays of gk_screen_side: low, high and origins; scales and sums; maps.
+    const int64_t terms = (fused ? 5 : 3) * sizeof(float) + mapped * sizeof(gk_row_map);
+    self->position_bytes = self->method == GK_SCAN ? 0 : screen->k_tiles * GK_SCREEN_K_TILE + terms;
+    self->query_bytes = sizeof(gk_limit) + screen->groups * sizeof(float) + fused * sizeof(int32_t);
+}
+
+// Sizes the chunk and the bands. They are empty if they do not fit in memory together.
+static gk_status plan_bands(gk_screener *self, double rate) {
+    const gk_search *search = self->search;
+    const gk_job *job = search->job;
+    const gk_screen *screen = &self->screen;
+    gk_collector *collector = &self->collector;
+    gk_call *call = search->call;
+    const bool fused = self->method == GK_FUSED;
+    // A fused list must have room for one candidate more than it keeps.
+    collector->capacity = gk_min(collector->capacity, search->rows + fused);
+    if (call->engine == GK_OVERFLOWING_SCREEN && self->method != GK_SCAN)
+        collector->capacity = search->k + (fused && search->k);
+
+    const int64_t features = screen->metric.features, panel = collector->panel;
+    const int64_t row_bytes = self->position_bytes +
+                              (1 + fused) * fetched_row_bytes(call, &job->b.values) +
+                              self->copies * features * job->b.values.itemsize;
+    const int64_t frame_bytes = 8 * (gk_frame_doubles(features) + features);
+    const int64_t query_bytes =
+        (job->self && !fused ? 0 : 2 * fetched_row_bytes(call, &job->a.values)) +
+        self->position_bytes + self->query_bytes + GK_BAND_BYTES +
+        gk_delivery_bytes(search, search->k);
+    const int64_t each = query_bytes + collector->capacity * GK_ENTRY_BYTES +
+                         (search->k ? 0 : gk_delivery_bytes(search, collector->capacity));
+
+    // A fused walk can be interrupted within a band.
+    const double bytes = (double)search->rows * (double)(screen->k_tiles * GK_SCREEN_K_TILE);
+    const double timely = fused ? INFINITY : BAND_SECONDS * rate / bytes;
+    const int64_t most =
+        gk_max((int64_t)fmin(timely, (double)MOST_BAND_BYTES / (double)each), panel);
+    const int64_t wanted = gk_min(most, gk_round_up(search->queries, panel));
+    int64_t budget;
+    GK_TRY(gk_budget(
+        call, frame_bytes + (search->rows + GK_SCREEN_PANEL) * row_bytes + wanted * each, &budget));
+    self->chunk = search->rows;
+    if (fused) {
+        const int64_t room =
+            budget - frame_bytes - gk_max(panel * each, gk_min(wanted * each, budget / 2));
+        self->chunk = gk_min(self->chunk, room / row_bytes - GK_SCREEN_PANEL);
+        if (self->chunk < search->rows) collector->preview = 0; // It would pack them all again.
+    }
+    const int64_t fixed = frame_bytes + (self->chunk + GK_SCREEN_PANEL) * row_bytes;
+    const int64_t fitting = (budget - fixed) / each / panel * panel;
+    if (fitting <= 0 || self->chunk < gk_min(search->rows, GK_SCREEN_PANEL)) return GK_OK;
+    const int64_t bands = gk_ceil_div(search->queries, fitting);
+    collector->band = gk_round_up(gk_ceil_div(search->queries, bands), panel);
+    collector->bytes = fixed + collector->band * query_bytes;
+    return GK_OK;
+}
+
+gk_status gk_plan_screen(gk_screener *self) {
+    const gk_call *call = self->search->call;
+    const double rate = self->ops->screen_rate(call, self->screen.kind);
+    const bool allowed = is_forced(call) || call->engine == GK_ANY_ENGINE;
+    if (rate == 0 || !allowed || !plan_method(self)) return GK_OK;
+    plan_positions(self);
+    return plan_bands(self, rate);
+}

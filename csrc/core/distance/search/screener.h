@@ -1,0 +1,38 @@
+// What the screen's plan (screen_plan.c) and its walk (screen.c) share.
+#pragma once
+
+#include "core/distance/search/search.h"
+
+typedef enum {
+    GK_SCAN,     // A few queries skip the rounding, and measure every row in one pass.
+    GK_IN_STEPS, // Bound, collect and refine, each for a whole band.
+    GK_FUSED,    // The three in one walk, a chunk of rows at a time.
+} gk_screen_method;
+
+typedef struct {
+    gk_collector collector;
+    gk_search *search;
+    const gk_search_ops *ops;
+    gk_screen screen;
+
+    gk_screen_method method;
+    int64_t k;      // Rows to bound in steps, among which a query may find itself.
+    int64_t stride; // One row in so many is sampled for the bound.
+    int64_t chunk;  // The rows that are fetched and packed together: all, unless fused.
+    bool copies;    // They are copied, so that each lies together.
+    // What the packed rows take for each position, and what a query takes beside that.
+    int64_t position_bytes, query_bytes;
+
+    gk_rows band;        // Its queries.
+    int64_t first_row;   // Of the chunk in hand.
+    gk_fused_walk fused; // Its credit lasts through the whole search.
+    gk_double_buffer row_buffers, query_buffers, weight_buffers;
+    char *memory[3]; // Of the rows' copy, of the packed rows, and of all the rest.
+} gk_screener;
+
+// False if there is no screen for the job.
+bool gk_choose_screen(const gk_job *job, gk_screen_kind *kind);
+
+// Plans the search for `screen.kind`. Leaves the bands empty if that is not worth it, or if the
+// rows do not fit in memory.
+gk_status gk_plan_screen(gk_screener *self);

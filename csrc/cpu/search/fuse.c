@@ -1,0 +1,113 @@
+// The fused walk: tiles of queries x rows go through the screen, in rounds.
+//
+// No two tiles of a round share a query, so lists need no locks. Every query meets the rows in an
+// order that does not depend on the threads, and so neither does the moment of giving up.
+#include "cpu/pool.h"
+#include "cpu/search/search.h"
+
+enum {
+    TILE_BYTES = 1 << 18, // Of a tile's packed rows, which stay in the second cache.
+    LEAST_BLOCKS = 64,    // Of a symmetric walk; a round has half as many tiles.
+    LISTS_IN_TASK = 32,
+};
+
+typedef struct {
+    gk_candidates lists;
+    const gk_screen_kernels *kernels;
+    int64_t queries, rows; // The positions that are not padding.
+    int64_t down, across;  // The queries and the rows of a tile.
+    int64_t blocks, round; // Of the queries; and the round that is under way.
+    bool symmetric;
+    int64_t measured;
+} walker;
+
+static gk_loop loop_of(gk_screen_kind kind) {
+    return kind == GK_COARSE_SCREEN ? GK_BYTE_SQUARE_LOOP
+           : kind == GK_HALF_SCREEN ? GK_SHORT_SQUARE_LOOP
+           : kind == GK_BYTE_SCREEN ? GK_BYTE_ABS_LOOP
+                                    : GK_BITS_LOOP;
+}
+
+double gk_cpu_screen_rate(const gk_call *call, gk_screen_kind kind) {
+    const gk_cpu_kernels *kernels = gk_kernels_of(call);
+    if (!kernels->screens[kind]) return 0;
+    if (gk_is_of_squares(kind)) return kernels->rates.byte_product;
+    return kernels->rates.of[loop_of(kind)] * (double)gk_value_bits(kind) / 8;
+}
+
+// In a symmetric walk, round r pairs the blocks whose numbers add up to r, as in a tournament.
+static void tile_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    walker *work = context;
+    const int64_t block =
+        work->symmetric ? (work->round + work->blocks - index) % work->blocks : work->round;
+    if (work->symmetric && block < index) return;
+    const int64_t last_query = gk_min((index + 1) * work->down, work->queries);
+    const int64_t last_row = gk_min((block + 1) * work->across, work->rows);
+    int64_t measured = 0;
+    gk_strip strip;
+    const bool mutual = work->symmetric && block != index;
+    strip.two_way = mutual && work->lists.k;
+    for (strip.query = index * work->down; strip.query < last_query;
+         strip.query += GK_STRIP_QUERIES) {
+        strip.queries = gk_min(GK_STRIP_QUERIES, last_query - strip.query);
+        for (strip.position = block * work->across; strip.position < last_row;
+             strip.position += work->kernels->panel) {
+            work->kernels->screen(work->lists.screen, &strip);
+            measured += gk_list_hits(&work->lists, &strip, work->kernels->panel, mutual);
+        }
+    }
+    __atomic_fetch_add(&work->measured, measured, __ATOMIC_RELAXED);
+}
+
+static void settle_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    const walker *work = context;
+    const int64_t end = gk_min((index + 1) * LISTS_IN_TASK, work->queries);
+    for (int64_t query = index * LISTS_IN_TASK; query < end; query++)
+        gk_settle_list(&work->lists, query);
+}
+
+static void cut_tiles(walker *work, int threads) {
+    const int64_t row_bytes = work->lists.screen->k_tiles * GK_SCREEN_K_TILE;
+    work->across = gk_round_up(TILE_BYTES / row_bytes, GK_SCREEN_PANEL);
+    if (work->symmetric) {
+        const int64_t share = gk_ceil_div(work->rows, LEAST_BLOCKS);
+        work->down = work->across = gk_min(work->across, gk_round_up(share, GK_SCREEN_PANEL));
+    } else {
+        const int64_t share = gk_ceil_div(work->queries, threads);
+        work->down = gk_min(gk_round_up(share, GK_MOST_PANEL_QUERIES), GK_STRIP_QUERIES);
+    }
+    work->blocks = gk_ceil_div(work->queries, work->down);
+}
+
+gk_status gk_cpu_fuse(gk_call *call, const gk_screen *screen, gk_fused_walk *walk,
+                      const gk_selection *selection) {
+    walker work = {.lists = {{gk_kernels_of(call), screen}, screen, selection, walk->k, walk->ends},
+                   .kernels = gk_kernels_of(call)->screens[screen->kind],
+                   .queries = screen->queries.given.count,
+                   .rows = gk_min(walk->panels * GK_SCREEN_PANEL, screen->rows.given.count),
+                   .symmetric = walk->symmetric};
+    for (int64_t query = 0; query < screen->queries.positions; query++)
+        gk_open_list(&work.lists, query);
+    cut_tiles(&work, call->threads);
+
+    const double queries = (double)work.queries, rate = gk_cpu_screen_rate(call, screen->kind);
+    const double pair_seconds = (double)(screen->k_tiles * GK_SCREEN_K_TILE) / rate;
+    for (; work.round * work.across < work.rows; work.round++) {
+        const int64_t rows = gk_min(work.across, work.rows - work.round * work.across);
+        const double pairs = queries * (double)rows;
+        work.measured = 0;
+        GK_TRY(gk_parallel(call, gk_threads_for(call, pairs * pair_seconds), work.blocks, tile_task,
+                           &work));
+        walk->credit += pairs * walk->earning - (double)work.measured;
+        if (walk->credit < 0) return GK_OK;
+        gk_advance(call, work.queries * rows * screen->metric.features);
+        GK_TRY(gk_poll(call));
+    }
+    call->loops |= 1U << loop_of(screen->kind);
+    const double seconds =
+        queries * (double)walk->k * gk_measuring_seconds(screen->metric.features);
+    return gk_parallel(call, gk_threads_for(call, seconds),
+                       gk_ceil_div(work.queries, LISTS_IN_TASK), settle_task, &work);
+}

@@ -1,0 +1,60 @@
+// The parts of the CPU's search table (core/distance/search/backend.h), and what they share.
+#pragma once
+
+#include "cpu/distance/kernels.h"
+
+// lists.c
+gk_status gk_cpu_sort_lists(gk_call *call, const gk_lists *lists, gk_sorting sorting);
+gk_status gk_cpu_write_lists(gk_call *call, const gk_lists *lists, const gk_destination *to);
+// Moves the k nearest of at least so many entries to the front, with the farthest of them last.
+void gk_cpu_select_nearest(gk_neighbour *entries, int64_t count, int64_t k);
+
+// measure.c
+
+typedef struct {
+    const gk_cpu_kernels *kernels;
+    const gk_screen *screen;
+} gk_measurer;
+
+enum { GK_MEASURED_AT_ONCE = 16 };
+
+static inline double gk_measuring_seconds(int64_t features) {
+    return 20 * gk_cpu.pair_seconds + (double)features * gk_cpu.value_seconds;
+}
+
+// One of `rows` by itself. If the metric maps it, this finds the map and keeps it in `map`.
+gk_rows gk_mapped_row(const gk_measurer *measurer, const gk_rows *rows, int64_t row,
+                      gk_row_map *map);
+// The distances from one lone row to at most GK_MEASURED_AT_ONCE others, as they are returned.
+void gk_measure_rows(const gk_measurer *measurer, const gk_rows *one, const gk_rows *others,
+                     int64_t count, double *distances);
+gk_status gk_cpu_scan(gk_call *call, const gk_screen *screen, int64_t stride,
+                      const gk_selection *selection);
+
+// pack.c
+gk_status gk_cpu_frame_screen(gk_call *call, const gk_screen *screen);
+gk_status gk_cpu_pack_screen(gk_call *call, const gk_screen *screen, const gk_screen_side *side);
+
+// candidates.c
+
+// The lists of a fused walk. Each holds first its measured rows, and then its candidates.
+typedef struct {
+    gk_measurer measurer;
+    const gk_screen *screen;
+    const gk_selection *selection;
+    int64_t k;
+    int32_t *ends; // Of each query's candidates, by its position.
+} gk_candidates;
+
+// Sets the limit of the query at a position from its bound, before any of a chunk's rows are seen.
+void gk_open_list(const gk_candidates *all, int64_t query);
+// Takes the hits of a strip with so many rows, and returns how many pairs it had to measure. They
+// are `mutual` if the rows are queries too, and will not meet these queries again.
+int64_t gk_list_hits(const gk_candidates *all, const gk_strip *strip, int64_t panel, bool mutual);
+// Measures the candidates that still wait at the end of a chunk, and keeps the k nearest rows.
+void gk_settle_list(const gk_candidates *all, int64_t query);
+
+// fuse.c
+double gk_cpu_screen_rate(const gk_call *call, gk_screen_kind kind);
+gk_status gk_cpu_fuse(gk_call *call, const gk_screen *screen, gk_fused_walk *walk,
+                      const gk_selection *selection);

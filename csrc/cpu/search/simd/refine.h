@@ -1,0 +1,73 @@
+// The sums of one row with a few others, by subtracting in float64.
+#pragma once
+
+#include "core/distance/search/bounds.h"
+#include "cpu/distance/simd/lines.h"
+#include "cpu/distance/simd/vectors.h"
+
+// A line of the one row as doubles, and of another as it lies: floats if `narrow`, else doubles.
+typedef struct {
+    const double *x, *weights;
+    const char *y, *ahead; // Meanwhile, `ahead` is prefetched as far as `y` is read.
+    gk_row_map map;        // For `y`.
+    int64_t count;
+} line_pair;
+
+GK_INLINE double sum_line(bool narrow, bool squares, bool maps, const line_pair *given) {
+    enum { STEP = 16 }; // Features, which fill a cache line if they are floats.
+    const line_pair pair = *given;
+    doubles sums[STEP / DOUBLES] = {0};
+    int64_t k = 0;
+    while (k + STEP <= pair.count) {
+        __builtin_prefetch(pair.ahead + k * (narrow ? 4 : 8));
+        if (!narrow) __builtin_prefetch(pair.ahead + k * 8 + 64);
+#pragma GCC unroll 8
+        for (int v = 0; v < STEP / DOUBLES; v++, k += DOUBLES) {
+            doubles y = narrow ? load_widened((const float *)pair.y + k)
+                               : (doubles)load((const double *)pair.y + k);
+            if (maps) y = ((y - pair.map.shift) - pair.map.residual) * pair.map.scale;
+            const doubles gap = (doubles)load(pair.x + k) - y;
+            const doubles term = squares ? gap * gap : (doubles)((longs)gap & INT64_MAX);
+            sums[v] = fma_doubles((doubles)load(pair.weights + k), term, sums[v]);
+        }
+    }
+    double sum = 0;
+    for (int v = 1; v < STEP / DOUBLES; v++) sums[0] += sums[v];
+    for (int lane = 0; lane < DOUBLES; lane++) sum += sums[0][lane];
+    for (; k < pair.count; k++) {
+        const double y = narrow ? ((const float *)pair.y)[k] : ((const double *)pair.y)[k];
+        const double gap = pair.x[k] - (maps ? gk_map_value(pair.map, y) : y);
+        sum += pair.weights[k] * (squares ? gap * gap : fabs(gap));
+    }
+    return sum;
+}
+
+GK_INLINE double sum_any_line(bool narrow, const gk_metric *metric, const line_pair *pair) {
+    if (metric->step == GK_ABS) return sum_line(narrow, false, false, pair);
+    return metric->finish == GK_ANGLE ? sum_line(narrow, true, true, pair)
+                                      : sum_line(narrow, true, false, pair);
+}
+
+static void refine(const gk_screen *screen, const gk_rows *one, const gk_rows *others,
+                   int64_t count, double *sums) {
+    const gk_metric *metric = &screen->metric;
+    _Alignas(VECTOR) double buffers[2][GK_LINE];
+    for (int64_t i = 0; i < count; i++) sums[i] = 0;
+    for (int64_t first = 0; first < metric->features; first += GK_LINE) {
+        line_pair pair = {.weights = screen->weights ? screen->weights + first : gk_ones,
+                          .count = gk_min(GK_LINE, metric->features - first)};
+        pair.x = read_doubles(metric, &(line){one, 0, first, pair.count, false}, buffers[0]);
+        for (int64_t i = 0; i < count; i++) {
+            const line at = {others + i, 0, first, pair.count, false};
+            pair.ahead = start_of(&(line){others + gk_min(i + 1, count - 1), 0, first, 0, false});
+            if (others[i].maps) pair.map = *others[i].maps;
+            if (others[i].type == GK_F32 && stride_of(&at) == 4) {
+                pair.y = start_of(&at);
+                sums[i] += sum_any_line(true, metric, &pair);
+            } else {
+                pair.y = (const char *)read_raw(&at, buffers[1]);
+                sums[i] += sum_any_line(false, metric, &pair);
+            }
+        }
+    }
+}

@@ -1,0 +1,307 @@
+// Exact products of whole numbers on the tensor cores: planes of bits (metric/planes.h), planes
+// looked up from tables (metric/tables.h), or the codes themselves in one byte or two, whose
+// squared distance has the same form as a count of differing bits.
+#include "distance/product.cuh"
+
+// One launch, which makes one sum or one limb of it.
+struct integer_job {
+    gk_product product;
+    const char *norms[2]; // By gk_side; NULL unless the planes count differences.
+    int norm_stride;      // From a row's norm to the next row's.
+    int split_stride;     // To its norm in the next split; 0 if it has one for all splits.
+    int ratio, sign;      // As in gk_planes.
+    gk_sum_share share;
+};
+
+// Turns dot products into sums, and applies the epilogue. `dot(panel, i)` is as in tensor.cuh.
+template <int SPAN, class T, class Dot>
+static __device__ __forceinline__ void exact_epilogue(const gk_tiling &tiling, const gk_tile &tile,
+                                                      const integer_job &job, Dot dot) {
+    using Wrapping = std::make_unsigned_t<T>; // Terms may wrap round, as long as the total fits.
+    // The sums are exact, so the first split can add norms that cover them all.
+    const bool adds_norms = job.norms[GK_A] && (job.split_stride || blockIdx.y == 0);
+    const auto norm = [&](gk_side side, int64_t row) -> Wrapping {
+        if (!adds_norms || row >= job.product.panels[side] * int64_t(TILE)) return 0;
+        return ((const T *)job.norms[side])[row * job.norm_stride + blockIdx.y * job.split_stride];
+    };
+    // Lane r holds the norm of the warp's row r.
+    const Wrapping row_norm =
+        norm(GK_A, tile.row * TILE + threadIdx.x / 32 * WARP_ROWS + threadIdx.x % WARP_ROWS);
+    const Wrapping factor = job.norms[GK_A] ? -2 : 1;
+#pragma unroll 1
+    for (int panel = 0; panel < SPAN; panel++) {
+        const gk_warp_epilogue warp(tiling, tile.row, tile.column + panel, job.share);
+        Wrapping column_norms[4];
+#pragma unroll
+        for (int c = 0; c < 4; c++) column_norms[c] = norm(GK_B, warp.j + 32 * c);
+        gk_for_each_fragment_row<T>(
+            [&](int i) { return dot(panel, i); },
+            [&](int r, T(&values)[AT_ONCE<T>]) {
+#pragma unroll
+                for (int n = 0; n < AT_ONCE<T> / 4; n++) {
+                    const Wrapping own = __shfl_sync(ALL_LANES, row_norm, r + n);
+#pragma unroll
+                    for (int c = 0; c < 4; c++)
+                        values[4 * n + c] =
+                            job.sign * T(own + column_norms[c] + factor * values[4 * n + c]);
+                }
+                warp.apply(r, warp.wanted<AT_ONCE<T>>(r), values);
+            });
+    }
+}
+
+template <bool BITS, int SPAN>
+static __global__ void __launch_bounds__(THREADS, 2 / SPAN)
+    integer_tiles(const __grid_constant__ gk_tiling tiling,
+                  const __grid_constant__ integer_job job) {
+    if constexpr (GK_HAS_SPAN(SPAN)) {
+        gk_tile tile;
+        if (!gk_find_tile<SPAN>(tiling, &tile)) return;
+        int sums[64 * SPAN] = {};
+        gk_multiply_tile<BITS>(tiling, tile, job.product, sums, [&](int level) {
+            if (BITS && level == 0) {
+#pragma unroll
+                for (int &sum : sums) sum *= job.ratio;
+            }
+        });
+        exact_epilogue<SPAN, int>(tiling, tile, job,
+                                  [&](int panel, int i) { return gk_of_panel(sums, panel, i); });
+    }
+}
+
+// A code is 256 h + l, so a product is l l + 256 (h l + l h) + 65536 h h. One set of sums takes
+// those three levels in that order. Between levels it is shifted down a byte, and the byte that
+// falls out is kept for the end.
+template <int SPAN>
+static __global__ void __launch_bounds__(THREADS, 2 / SPAN)
+    short_tiles(const __grid_constant__ gk_tiling tiling, const __grid_constant__ integer_job job) {
+    if constexpr (GK_HAS_SPAN(SPAN)) {
+        gk_tile tile;
+        if (!gk_find_tile<SPAN>(tiling, &tile)) return;
+        int sums[64 * SPAN] = {};
+        gk_low_bytes<64 * SPAN> lowest, middle;
+        gk_multiply_tile<false>(tiling, tile, job.product, sums, [&](int level) {
+            if (level == 0)
+                lowest.take(sums);
+            else
+                middle.take(sums);
+        });
+        exact_epilogue<SPAN, long long>(tiling, tile, job, [&](int panel, int i) {
+            return gk_of_panel(sums, panel, i) * 65536LL +
+                   (middle.of(panel, i) << 8 | lowest.of(panel, i));
+        });
+    }
+}
+
+// Bits.
+
+static int place_of(const gk_bit_planes &planes, uint16_t set, bool counts) {
+    int place = 0;
+    while (place < planes.count &&
+           (planes.of[place].set != set || planes.of[place].counts != counts))
+        place++;
+    return place;
+}
+
+static bool keeps_zero_weights(const gk_block *block, int which) {
+    return block->planes[which].counts && block->weights;
+}
+
+static gk_bit_planes bit_planes(const gk_block *block, gk_side side) {
+    gk_bit_planes planes = {};
+    for (int which = 0; which < block->metric.sums; which++) {
+        const gk_planes &sum = block->planes[which];
+        for (int plane = 0; plane < sum.planes; plane++) {
+            const uint16_t set = (side == GK_A ? sum.a : sum.b)[plane];
+            const int place = place_of(planes, set, keeps_zero_weights(block, which));
+            if (place == planes.count)
+                planes.of[planes.count++] = {set, keeps_zero_weights(block, which), 0};
+            if (sum.differs) planes.of[place].norm_weight += plane < sum.lead ? sum.ratio : 1;
+        }
+    }
+    return planes;
+}
+
+static gk_bit_planes bit_planes(const gk_block *block, const gk_format *format, gk_side side) {
+    return bit_planes(block, format->symmetric ? GK_B : side);
+}
+
+// Tables.
+
+// Finds the table among the planes, adding it if it is new. Returns its first plane.
+static int place_of(gk_table_planes *planes, const gk_table &table, bool weighted) {
+    int place = 0, index = 0;
+    for (; index < planes->count; place += planes->of[index++].weighted ? planes->limbs : 1)
+        if (planes->of[index].weighted == weighted &&
+            !memcmp(&planes->of[index].table, &table, sizeof table))
+            return place;
+    planes->of[planes->count++] = {table, weighted};
+    return place;
+}
+
+static gk_table_planes table_planes(const gk_block *block, int *count) {
+    gk_table_planes planes = {};
+    planes.limbs = block->limbs.count;
+    for (const gk_tables *sum = block->tables; sum < block->tables + block->metric.sums; sum++) {
+        for (int plane = 0; plane < sum->planes; plane++) {
+            place_of(&planes, sum->a[plane], !sum->counts);
+            place_of(&planes, sum->b[plane], false);
+            for (int code = 0; sum->differs && code < GK_TABLE_CODES; code++)
+                planes.norm.of[code] += sum->a[plane].of[code] * sum->b[plane].of[code];
+        }
+    }
+    *count = 0;
+    for (int index = 0; index < planes.count; index++)
+        *count += planes.of[index].weighted ? planes.limbs : 1;
+    return planes;
+}
+
+// The loop.
+
+static gk_tiling plan_tiles(const gk_call *call, const gk_block *block) {
+    gk_tile_shape shape = {block->loop == GK_BITS_LOOP ? CHUNK : SLAB_ROW};
+    const int terms = block->loop == GK_BITS_LOOP           ? block->planes[0].planes
+                      : block->loop == GK_SHORT_SQUARE_LOOP ? 4
+                                                            : 1;
+    shape.span = gk_best_span(call, block, terms * gk_ceil_div(block->features, shape.k_tile));
+    // Limbs are added in float64, where a.a + b.b - 2 a.b could cancel. So each split has norms of
+    // its own, and packing finds those for whole chunks.
+    if (block->loop == GK_TABLE_LOOP) shape.split_granule = CHUNK / SLAB_ROW;
+    return gk_plan_tiles(call, block, shape);
+}
+
+static int slabs_in_plane(const gk_block *block) {
+    return int(gk_ceil_div(block->features, block->loop == GK_BITS_LOOP ? CHUNK : SLAB_ROW));
+}
+
+static void complete_format(const gk_call *call, const gk_block *block, gk_format *format) {
+    int planes = block->loop == GK_SHORT_SQUARE_LOOP ? 2 : 1;
+    format->term_bytes = planes * sizeof(int);
+    format->frame_bytes = gk_code_frame_bytes(block);
+    if (block->loop == GK_BITS_LOOP) {
+        const gk_bit_planes a = bit_planes(block, GK_A), b = bit_planes(block, GK_B);
+        for (int plane = 0; plane < a.count; plane++)
+            format->symmetric &= place_of(b, a.of[plane].set, a.of[plane].counts) < b.count;
+        planes = int(gk_max(a.count, b.count));
+    } else if (block->loop == GK_TABLE_LOOP) {
+        const gk_tiling tiling = plan_tiles(call, block);
+        table_planes(block, &planes);
+        format->split_features = tiling.split_features;
+        format->term_bytes = tiling.grid.y * block->limbs.count * sizeof(int);
+    }
+    format->value_bytes = int64_t(planes) * slabs_in_plane(block) * SLAB_ROW;
+}
+
+static int planes_in_panel(const gk_block *block, const gk_format *format) {
+    return int(format->value_bytes / SLAB_ROW / slabs_in_plane(block));
+}
+
+static gk_status pack(gk_call *call, const gk_block *block, const gk_format *format, gk_side side,
+                      const gk_packed *packed) {
+    const int64_t rows = gk_panels(gk_rows_of(block, side)) * TILE;
+    GK_TRY(call->backend->memory->zero(call, packed->terms, rows * format->term_bytes));
+    const gk_plane_storage to = {packed->values, planes_in_panel(block, format),
+                                 slabs_in_plane(block), packed->terms};
+    switch (block->loop) {
+    case GK_BITS_LOOP:
+        return gk_pack_bits(call, block, side, packed->frame, bit_planes(block, format, side), to);
+    case GK_BYTE_SQUARE_LOOP: return gk_pack_bytes(call, block, side, packed->frame, to);
+    case GK_SHORT_SQUARE_LOOP: return gk_pack_shorts(call, block, side, packed->frame, to);
+    default: {
+        int count;
+        gk_table_planes planes = table_planes(block, &count);
+        planes.split_features = format->split_features;
+        planes.splits = int(gk_ceil_div(block->features, format->split_features));
+        return gk_pack_tables(call, block, side, packed->frame, planes, to);
+    }
+    }
+}
+
+static gk_status launch_bytes(gk_call *call, const gk_tiling &tiling, const integer_job &job) {
+    return gk_launch_product(call, integer_tiles<false, 1>, integer_tiles<false, 2>, tiling, job);
+}
+
+static gk_status launch_shorts(gk_call *call, const gk_tiling &tiling, integer_job job) {
+    enum { HIGH, LOW };
+    for (const auto [a, b] : {int2{LOW, LOW}, int2{HIGH, LOW}, int2{LOW, HIGH}, int2{HIGH, HIGH}})
+        gk_add_term(&job.product, a, b);
+    job.product.level_ends[0] = 1;
+    job.product.level_ends[1] = 3;
+    return gk_launch_product(call, short_tiles<1>, short_tiles<2>, tiling, job);
+}
+
+static gk_status launch_bits(gk_call *call, const gk_block *block, const gk_format *format,
+                             const gk_tiling &tiling, const integer_job &blank) {
+    const gk_bit_planes a = bit_planes(block, format, GK_A), b = bit_planes(block, format, GK_B);
+    for (int which = 0; which < block->metric.sums; which++) {
+        const gk_planes &sum = block->planes[which];
+        const bool counts = keeps_zero_weights(block, which);
+        integer_job job = blank;
+        for (int plane = 0; plane < sum.planes; plane++)
+            gk_add_term(&job.product, place_of(a, sum.a[plane], counts),
+                        place_of(b, sum.b[plane], counts));
+        job.product.level_ends[0] = sum.lead;
+        job.ratio = sum.ratio;
+        job.sign = int(sum.scale);
+        job.share.which = which;
+        if (!sum.differs) job.norms[GK_A] = nullptr;
+        GK_TRY(
+            gk_launch_product(call, integer_tiles<true, 1>, integer_tiles<true, 2>, tiling, job));
+    }
+    return GK_OK;
+}
+
+static gk_status launch_tables(gk_call *call, const gk_block *block, const gk_tiling &tiling,
+                               const integer_job &blank) {
+    int count;
+    gk_table_planes planes = table_planes(block, &count);
+    for (int which = 0; which < block->metric.sums; which++) {
+        const gk_tables &sum = block->tables[which];
+        for (int limb = 0; limb < (sum.counts ? 1 : planes.limbs); limb++) {
+            integer_job job = blank;
+            for (int plane = 0; plane < sum.planes; plane++)
+                gk_add_term(&job.product, place_of(&planes, sum.a[plane], !sum.counts) + limb,
+                            place_of(&planes, sum.b[plane], false));
+            for (const char *&norms : job.norms)
+                norms = sum.differs ? norms + limb * sizeof(int) : nullptr;
+            job.norm_stride = int(tiling.grid.y) * planes.limbs;
+            job.split_stride = planes.limbs;
+            job.share = {which, limb > 0,
+                         sum.counts ? 1 : ldexp(block->limbs.unit, GK_LIMB_BITS * limb)};
+            GK_TRY(launch_bytes(call, tiling, job));
+        }
+    }
+    return GK_OK;
+}
+
+static gk_status multiply(gk_call *call, const gk_block *block, const gk_format *format,
+                          const gk_packed *sides, gk_outcome *outcome) {
+    if (block->guessed) {
+        gk_code_frame frame;
+        GK_TRY(gk_download(call, &frame, (const gk_code_frame *)sides[GK_B].frame));
+        outcome->gave_up = frame.has_stray;
+        if (outcome->gave_up) return GK_OK;
+    }
+    // Where several launches make a pair's sums, those meet in memory.
+    const bool several = block->metric.sums > 1 || block->loop == GK_TABLE_LOOP;
+    gk_pass pass(call, block, plan_tiles(call, block));
+    GK_TRY(pass.begin(several && block->epilogue.kind != GK_ACCUMULATE));
+
+    const int planes = planes_in_panel(block, format);
+    integer_job job = {gk_product_of(block, sides, planes),
+                       {sides[GK_A].terms, sides[GK_B].terms},
+                       1,
+                       0,
+                       1,
+                       1,
+                       {0, false, 1}};
+    switch (block->loop) {
+    case GK_BITS_LOOP: GK_TRY(launch_bits(call, block, format, pass.tiling, job)); break;
+    case GK_TABLE_LOOP: GK_TRY(launch_tables(call, block, pass.tiling, job)); break;
+    case GK_SHORT_SQUARE_LOOP: GK_TRY(launch_shorts(call, pass.tiling, job)); break;
+    default: gk_add_term(&job.product, 0, 0); GK_TRY(launch_bytes(call, pass.tiling, job));
+    }
+    return pass.end(outcome);
+}
+
+const gk_cuda_loop gk_integer_loop = {complete_format, gk_find_code_frame, pack, multiply};

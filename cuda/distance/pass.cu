@@ -1,0 +1,123 @@
+// What follows a tile loop: making doubtful sums again, and adding the splits in a fixed order.
+#include "distance/tiles.cuh"
+
+// A thread takes FOLD_ROWS rows of one column, so that their loads are in flight together. `SUMS`
+// is at least the metric's.
+constexpr int FOLD_ROWS = 4;
+
+template <int SUMS>
+static __global__ void __launch_bounds__(THREADS)
+    fold(const __grid_constant__ gk_metric metric, const double *sums, int splits,
+         const __grid_constant__ gk_epilogue epilogue) {
+    const int64_t area = epilogue.rows * epilogue.columns,
+                  across = gk_ceil_div(epilogue.columns, THREADS);
+    const int64_t top = int64_t(blockIdx.x / unsigned(across)) * FOLD_ROWS;
+    const int64_t j = int64_t(blockIdx.x % unsigned(across)) * THREADS + threadIdx.x;
+    const int rows =
+        int(gk_max(gk_min(gk_min(epilogue.rows, j + 1 - epilogue.skip) - top, FOLD_ROWS), 0));
+    if (j >= epilogue.columns || rows == 0) return;
+
+    double totals[FOLD_ROWS][GK_MAX_SUMS] = {};
+    sums += top * epilogue.columns + j;
+#pragma unroll(SUMS == 1 ? 4 : 1)
+    for (int split = 0; split < splits; split++, sums += metric.sums * area) {
+#pragma unroll
+        for (int at = 0; at < FOLD_ROWS * SUMS; at++) {
+            const int r = at / SUMS, which = at % SUMS;
+            const double sum =
+                r < rows && which < metric.sums ? sums[which * area + r * epilogue.columns] : 0;
+            totals[r][which] = gk_join(metric.step, which, totals[r][which], sum);
+        }
+    }
+#pragma unroll
+    for (int r = 0; r < FOLD_ROWS; r++)
+        if (r < rows) gk_apply_epilogue(&metric, &epilogue, 0, top + r, j, totals[r]);
+}
+
+static gk_status launch_fold(gk_call *call, const gk_metric &metric, const double *sums, int splits,
+                             const gk_epilogue &epilogue) {
+    const int64_t blocks =
+        gk_ceil_div(epilogue.columns, THREADS) * gk_ceil_div(epilogue.rows, FOLD_ROWS);
+    const auto kernel = metric.sums == 1   ? fold<1>
+                        : metric.sums == 2 ? fold<2>
+                        : metric.sums <= 4 ? fold<4>
+                                           : fold<GK_MAX_SUMS>;
+    kernel<<<unsigned(blocks), THREADS, 0, gk_stream(call)>>>(metric, sums, splits, epilogue);
+    return gk_launched();
+}
+
+gk_status gk_cuda_finish(gk_call *call, const gk_metric *metric, const double *sums,
+                         const gk_epilogue *epilogue) {
+    return launch_fold(call, *metric, sums, 1, *epilogue);
+}
+
+// A warp for each doubt, straight from the input. A lane takes two features at a time, because
+// GK_SPLIT_SQUARE needs them together. No guarded step takes a maximum.
+static __global__ void __launch_bounds__(THREADS)
+    settle_doubts(const __grid_constant__ gk_tiling tiling, const __grid_constant__ gk_rows a,
+                  const __grid_constant__ gk_rows b, int64_t features, const double *weights,
+                  int64_t count) {
+    const gk_metric *metric = &tiling.metric;
+    for (int64_t at = gk_thread_index() / 32; at < count; at += gk_thread_count() / 32) {
+        const gk_doubt doubt = tiling.guard.doubts[at];
+        const int64_t start = doubt.split * tiling.split_features;
+        const int64_t end = gk_min(start + tiling.split_features, features);
+        gk_wide totals[GK_MAX_SUMS] = {};
+        for (int64_t first = start + threadIdx.x % 32 * 2; first < end; first += 64) {
+            double s[GK_MAX_SUMS] = {};
+#pragma unroll 1
+            for (int64_t k = first; k < gk_min(first + 2, end); k++)
+                gk_any_step(metric, s, gk_read(metric, &a, doubt.row, k),
+                            gk_read(metric, &b, doubt.column, k), weights ? weights[k] : 1);
+#pragma unroll
+            for (int which = 0; which < GK_MAX_SUMS; which++)
+                if (which < metric->sums) gk_wide_add(totals + which, s[which]);
+        }
+        double sums[GK_MAX_SUMS] = {};
+#pragma unroll
+        for (int which = 0; which < GK_MAX_SUMS; which++)
+            if (which < metric->sums) sums[which] = gk_warp_sum(gk_wide_value(totals[which]));
+        if (threadIdx.x % 32 == 0)
+            gk_apply_epilogue(metric, &tiling.epilogue, doubt.split, doubt.row, doubt.column, sums);
+    }
+}
+
+gk_status gk_pass::begin(bool buffered) {
+    gk_epilogue &epilogue = tiling.epilogue;
+    const int64_t splits = tiling.grid.y, area = epilogue.rows * epilogue.columns;
+    // A guarded pass may yet give up, so its sums cannot join earlier ones until it has ended.
+    if (splits > 1 || buffered || (block_->guarded && epilogue.joins)) {
+        GK_TRY(partial_.allocate(area * tiling.metric.sums * splits));
+        epilogue.kind = GK_ACCUMULATE;
+        epilogue.sums = partial_.data;
+        epilogue.joins = false;
+    }
+    if (!block_->guarded) return GK_OK;
+
+    // Settling a doubt costs as much as about fifty pairs of the elementwise loop. So one doubt in
+    // 256 pairs costs a fifth of what that loop would.
+    constexpr int64_t PAIRS_PER_DOUBT = 256;
+    // Tests force `gram` to see its guard judge every pair, so it must not give up on them.
+    const int64_t forced = call_->engine == GK_GRAM ? gk_min(area, 1 << 20) : 0;
+    const int64_t usual = area / (tiling.triangle ? 2 : 1) / PAIRS_PER_DOUBT;
+    const int64_t capacity = (forced + usual + gk_min(epilogue.rows, epilogue.columns)) * splits;
+    GK_TRY(count_.allocate_zeroed(1));
+    GK_TRY(doubts_.allocate(capacity));
+    tiling.guard = {count_.data, doubts_.data, (unsigned long long)capacity};
+    return GK_OK;
+}
+
+gk_status gk_pass::end(gk_outcome *outcome) {
+    unsigned long long doubts = 0;
+    if (block_->guarded) GK_TRY(count_.download(&doubts));
+    outcome->gave_up = doubts > tiling.guard.capacity;
+    if (outcome->gave_up) return GK_OK;
+    if (doubts > 0) {
+        settle_doubts<<<gk_blocks_for(call_, int64_t(doubts), THREADS / 32), THREADS, 0,
+                        gk_stream(call_)>>>(tiling, block_->a, block_->b, block_->features,
+                                            block_->weights, int64_t(doubts));
+        GK_TRY(gk_launched());
+    }
+    if (!partial_.data) return GK_OK;
+    return launch_fold(call_, block_->metric, partial_.data, int(tiling.grid.y), block_->epilogue);
+}

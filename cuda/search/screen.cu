@@ -1,0 +1,180 @@
+// The screen's two passes over the rows: one bounds each query's k-th distance, and one lists the
+// rows that may lie within the bound.
+#include "search/stream.cuh"
+
+static_assert(GK_PANEL_GROUPS == 4, "a group is the columns that one of a row's four lanes holds");
+static_assert(GK_QUERY_PANEL % HOPPER_QUERIES == 0, "a thread block has whole queries");
+
+template <gk_screen_kind KIND>
+static __global__ void __launch_bounds__(STREAM_THREADS, STREAM_BLOCKS)
+    find_minima(const __grid_constant__ gk_stream_job job, const float *highs, int group_panels,
+                int64_t groups, float *minima) {
+    if (!gk_start_stream(job)) return;
+    const float own[2] = {highs[gk_query_of_thread(0)], highs[gk_query_of_thread(1)]};
+    float least[2] = {GK_NEVER, GK_NEVER};
+    int seen = 0; // Panels, of the groups in hand.
+    gk_stream_rows<KIND>(
+        job,
+        [&](int half, float score, float high) {
+            least[half] = fminf(least[half], gk_upper_score(KIND, score, high, own[half]));
+        },
+        [&](int panel) {
+            if (++seen < group_panels && panel + 1 < job.panels) return;
+            const int group = panel / group_panels * GK_PANEL_GROUPS + int(threadIdx.x % 4);
+#pragma unroll
+            for (int half = 0; half < 2; half++) {
+                minima[gk_query_of_thread(half) * groups + group] = least[half];
+                least[half] = GK_NEVER;
+            }
+            seen = 0;
+        });
+}
+
+// A thread's candidates for one query in one panel, whose places in the list have been reserved.
+struct candidates {
+    unsigned mask; // Bit 31 is the first score.
+    int64_t place;
+
+    __device__ void write(const gk_lists &lists, int64_t query, int panel) const {
+        if (!mask) return;
+        gk_neighbour *entries = gk_list_entries(&lists, query);
+        const int64_t capacity = gk_list_capacity(&lists, query);
+        int64_t at = place;
+        for (unsigned rest = mask; rest && at < capacity; rest &= rest - 1)
+            entries[at++].index = int64_t(panel) * TILE + gk_column_of_score(32 - __ffs(int(rest)));
+    }
+};
+
+// GK_BIT_SCREEN's kernel serves for ratios too. Candidates are written one panel late, so that no
+// thread waits for its atomic's answer.
+template <gk_screen_kind KIND>
+static __global__ void __launch_bounds__(STREAM_THREADS, STREAM_BLOCKS)
+    list_candidates(const __grid_constant__ gk_stream_job job, const gk_limit *limits,
+                    const __grid_constant__ gk_lists lists) {
+    if (!gk_start_stream(job)) return;
+    const gk_limit own[2] = {limits[gk_query_of_thread(0)], limits[gk_query_of_thread(1)]};
+    unsigned within[2] = {};
+    candidates pending[2] = {};
+    int last = 0;
+    const auto write_pending = [&] {
+#pragma unroll
+        for (int half = 0; half < 2; half++)
+            pending[half].write(lists, gk_query_of_thread(half), last);
+    };
+    gk_stream_rows<KIND>(
+        job,
+        [&](int half, float score, float low) {
+            const float excess =
+                fmaf(KIND == GK_BIT_SCREEN ? own[half].slope : 1, low, score) - own[half].limit;
+            within[half] = __funnelshift_l(__float_as_uint(excess), within[half], 1); // Its sign.
+        },
+        [&](int panel) {
+            write_pending();
+#pragma unroll
+            for (int half = 0; half < 2; half++) {
+                pending[half].mask = within[half];
+                if (within[half])
+                    pending[half].place =
+                        gk_list_reserve(&lists, gk_query_of_thread(half), __popc(within[half]));
+            }
+            last = panel;
+        });
+    write_pending();
+}
+
+// A warp for each query finds its k-th least minimum, bit by bit.
+static __global__ void __launch_bounds__(32)
+    set_limits(const __grid_constant__ gk_screen screen, int k, double radius) {
+    constexpr unsigned SIGN = 1U << 31;
+    unsigned *keys = (unsigned *)gk_stages; // Each lane keeps to its own.
+    const int64_t query = blockIdx.x;
+    const int groups = int(screen.groups);
+    const gk_screen_terms terms = {screen.queries.low[query], screen.queries.high[query]};
+    float kth = GK_NEVER;
+    if (k > 0 && k <= groups && query < screen.queries.given.count) {
+        for (int at = int(threadIdx.x); at < groups; at += 32) {
+            const unsigned bits = __float_as_uint(screen.minima[query * groups + at]);
+            keys[at] = bits & SIGN ? ~bits : bits | SIGN; // They order as the floats do.
+        }
+        unsigned key = 0;
+        for (unsigned bit = SIGN; bit > 0; bit /= 2) {
+            int below = 0;
+#pragma unroll 4
+            for (int at = int(threadIdx.x); at < groups; at += 32) below += keys[at] < (key | bit);
+            if (gk_warp_sum(below) < k) key |= bit;
+        }
+        kth = __uint_as_float(key & SIGN ? key ^ SIGN : ~key);
+    }
+    const double size = k > 0 ? gk_size_beyond(&screen, kth, terms) : gk_size_at(&screen, radius);
+    if (threadIdx.x == 0) screen.limits[query] = gk_limit_for(screen.kind, size, terms);
+}
+
+// The panels for each thread block, a multiple of `unit`, with which the last block ends soonest.
+static int share_panels(const gk_stream_job &job, int unit, int64_t blocks, int64_t at_once) {
+    constexpr int START_STEPS = 6; // What starting a block costs.
+    int best = unit;
+    int64_t least = INT64_MAX;
+    for (int64_t shares = 1; shares <= gk_min(gk_ceil_div(job.panels, unit), 2 * at_once);
+         shares++) {
+        const int64_t panels = gk_round_up(gk_ceil_div(job.panels, shares), unit);
+        const int64_t turns = gk_ceil_div(blocks * gk_ceil_div(job.panels, panels), at_once);
+        const int64_t steps = turns * (panels * job.k_tiles + START_STEPS);
+        if (steps < least) least = steps, best = int(panels);
+    }
+    return best;
+}
+
+// Streams `panels` of the rows past `count` queries from `first` on.
+template <class... Parameters, class... Arguments>
+static gk_status stream(gk_call *call, void (*kernel)(gk_stream_job, Parameters...),
+                        const gk_screen *screen, int64_t first, int64_t count, const float *terms,
+                        int64_t panels, int64_t unit, Arguments... arguments) {
+    cudaFuncAttributes attributes;
+    GK_CUDA_TRY(cudaFuncGetAttributes(&attributes, kernel));
+    const gk_card *card = gk_card_of(call);
+    const int threads = attributes.maxThreadsPerBlock;
+    const bool hopper = threads == HOPPER_THREADS;
+    const int bytes =
+        hopper ? HOPPER_STAGES * HOPPER_STAGE : int(gk_min(TENSOR_BYTES, card->shared_bytes));
+    GK_CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+
+    gk_stream_job job = {screen->queries.values + first * screen->k_tiles * SLAB_ROW,
+                         screen->rows.values,
+                         terms,
+                         int(screen->k_tiles),
+                         int(screen->metric.features),
+                         count,
+
+                         int(panels),
+                         0};
+    const int64_t blocks = gk_ceil_div(count, hopper ? HOPPER_QUERIES : TILE);
+    job.panels_per_block =
+        share_panels(job, int(unit), blocks, card->multiprocessors * (hopper ? 1 : 2));
+    const dim3 grid(unsigned(blocks), unsigned(gk_ceil_div(panels, job.panels_per_block)));
+    kernel<<<grid, threads, bytes, gk_stream(call)>>>(job, arguments...);
+    return gk_launched();
+}
+
+gk_status gk_cuda_bound(gk_call *call, const gk_screen *screen, int64_t k, double radius) {
+    const int64_t queries = screen->queries.positions;
+    const std::decay_t<decltype(find_minima<GK_HALF_SCREEN>)> kernels[] = {
+        find_minima<GK_HALF_SCREEN>, find_minima<GK_BYTE_SCREEN>, find_minima<GK_BIT_SCREEN>,
+        find_minima<GK_RATIO_SCREEN>};
+    if (k > 0)
+        GK_TRY(stream(call, kernels[screen->kind], screen, 0, screen->queries.given.count,
+                      screen->rows.high, screen->sample_panels, screen->group_panels,
+                      (const float *)screen->queries.high, int(screen->group_panels),
+                      screen->groups, screen->minima));
+    set_limits<<<unsigned(queries), 32, screen->groups * sizeof(float), gk_stream(call)>>>(
+        *screen, int(k), radius);
+    return gk_launched();
+}
+
+gk_status gk_cuda_collect(gk_call *call, const gk_screen *screen, int64_t first, int64_t panels,
+                          const gk_lists *lists) {
+    const auto kernel = screen->kind == GK_HALF_SCREEN   ? list_candidates<GK_HALF_SCREEN>
+                        : screen->kind == GK_BYTE_SCREEN ? list_candidates<GK_BYTE_SCREEN>
+                                                         : list_candidates<GK_BIT_SCREEN>;
+    return stream(call, kernel, screen, first, lists->count, screen->rows.low, panels, 1,
+                  (const gk_limit *)screen->limits + first, *lists);
+}

@@ -1,0 +1,180 @@
+// Streams panels of rows past a thread block's queries.
+//
+// A distance tile ends after one pass over its features, which for narrow rows is too short to fill
+// a pipeline. Here a block stays with its queries, and one pipeline runs on through many panels.
+#pragma once
+
+#include "search/slabs.cuh"
+
+struct gk_stream_job {
+    const char *queries, *rows; // Packed.
+    const float *terms;         // One for each row.
+    int k_tiles, features;
+    int64_t count;                // Of queries.
+    int panels, panels_per_block; // Of the rows, which blockIdx.y shares out.
+};
+
+// On Hopper a block has four warpgroups for its queries, and a fifth that loads. Elsewhere it has
+// TILE queries and THREADS threads. A launcher tells which by the kernel's maxThreadsPerBlock.
+constexpr int HOPPER_QUERIES = 256, HOPPER_THREADS = 640;
+constexpr int HOPPER_STAGES = 4, HOPPER_STAGE = 3 * SLAB;
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr int STREAM_QUERIES = HOPPER_QUERIES, STREAM_THREADS = HOPPER_THREADS, STREAM_BLOCKS = 1;
+#else
+constexpr int STREAM_QUERIES = TILE, STREAM_THREADS = THREADS, STREAM_BLOCKS = 2;
+#endif
+
+// A thread's place in tensor.cuh's layout.
+static __device__ __forceinline__ int gk_query_of_thread(int half) {
+    return int(blockIdx.x * STREAM_QUERIES + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4) +
+           8 * half;
+}
+
+static __device__ __forceinline__ int first_panel(const gk_stream_job &job) {
+    return int(blockIdx.y) * job.panels_per_block;
+}
+
+static __device__ __forceinline__ int panels_of_block(const gk_stream_job &job) {
+    return min(job.panels - first_panel(job), job.panels_per_block);
+}
+
+// Of the thread's 32 scores for one query.
+static __device__ __forceinline__ int gk_column_of_score(int score) {
+    return score / 2 * 8 + int(threadIdx.x % 4) * 2 + score % 2;
+}
+
+// Calls `take(half, score, term)` for the thread's scores, in the order of gk_column_of_score.
+template <gk_screen_kind KIND, class Take>
+static __device__ __forceinline__ void take_scores(const gk_scores<KIND> &sums, const float *terms,
+                                                   Take take) {
+#pragma unroll
+    for (int n = 0; n < TILE / 8; n++) {
+        const float2 term = *(const float2 *)(terms + gk_column_of_score(2 * n));
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            const float sum = float(sums[4 * n + i]);
+            take(i / 2, KIND == GK_BYTE_SCREEN ? sum : -sum, i % 2 ? term.y : term.x);
+        }
+    }
+}
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+struct mbarrier {
+    uint64_t state;
+
+    __device__ void start(int arrivals) { gk_init_barrier(shared_address(this), arrivals); }
+    __device__ void expect(int bytes) { gk_expect_bytes(shared_address(this), bytes); }
+    __device__ void await(int lap) { gk_await_barrier(shared_address(this), lap); }
+    __device__ void arrive() {
+        asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+    }
+    __device__ void load(void *to, const void *from, int bytes) {
+        gk_load_in_bulk(shared_address(to), (const char *)from, bytes, shared_address(this));
+    }
+};
+
+static __shared__ mbarrier full[HOPPER_STAGES], empty[HOPPER_STAGES];
+static __shared__ __align__(16) float staged_terms[HOPPER_STAGES][TILE];
+
+// The warpgroups that have queries, 64 each.
+static __device__ __forceinline__ int busy_warpgroups(const gk_stream_job &job) {
+    return int(gk_min(gk_ceil_div(job.count - int64_t(blockIdx.x) * HOPPER_QUERIES, 64), 4));
+}
+
+static __device__ __forceinline__ void issue_loads(const gk_stream_job &job) {
+    const int query_bytes = busy_warpgroups(job) * (SLAB / 2),
+              end = first_panel(job) + panels_of_block(job);
+    // If each stage always has the same k-tile, its queries need not be loaded again.
+    const bool resident = HOPPER_STAGES % job.k_tiles == 0;
+    const char *queries = job.queries + 2LL * blockIdx.x * job.k_tiles * SLAB;
+    const char *rows = job.rows + int64_t(first_panel(job)) * job.k_tiles * SLAB;
+    for (int panel = first_panel(job), step = 0; panel < end; panel++) {
+        for (int k_tile = 0; k_tile < job.k_tiles; k_tile++, step++, rows += SLAB) {
+            const int stage = step % HOPPER_STAGES, lap = step / HOPPER_STAGES;
+            const int bytes = lap > 0 && resident ? 0 : query_bytes;
+            char *to = gk_stages + stage * HOPPER_STAGE;
+            if (lap > 0) empty[stage].await(lap - 1);
+            full[stage].expect(bytes + SLAB + int(sizeof *staged_terms));
+            full[stage].load(to + 2 * SLAB, rows, SLAB);
+            full[stage].load(staged_terms[stage], job.terms + int64_t(panel) * TILE,
+                             sizeof *staged_terms);
+            if (bytes > 0) full[stage].load(to, queries + k_tile * SLAB, min(bytes, SLAB));
+            if (bytes > SLAB)
+                full[stage].load(to + SLAB, queries + (job.k_tiles + k_tile) * SLAB, bytes - SLAB);
+        }
+    }
+}
+
+// Every thread calls this first. False for those that have no queries, whose work is then done.
+static __device__ __forceinline__ bool gk_start_stream(const gk_stream_job &job) {
+    if (threadIdx.x == 0) {
+        for (int stage = 0; stage < HOPPER_STAGES; stage++)
+            full[stage].start(1), empty[stage].start(4 * busy_warpgroups(job));
+        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    }
+    __syncthreads();
+    if (threadIdx.x >= 2 * HOPPER_QUERIES) {
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 32;");
+        if (threadIdx.x == 2 * HOPPER_QUERIES) issue_loads(job);
+        return false;
+    }
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 112;");
+    return int(threadIdx.x / 128) < busy_warpgroups(job);
+}
+
+// For each of the block's panels, calls `take` as take_scores does and then `finish(panel)`.
+// No barrier joins the warpgroups, so one may judge its scores while another multiplies.
+template <gk_screen_kind KIND, class Take, class Finish>
+static __device__ __forceinline__ void gk_stream_rows(const gk_stream_job &job, Take take,
+                                                      Finish finish) {
+    const int panels = panels_of_block(job);
+    const auto release = [](unsigned step) {
+        __syncwarp();
+        if (threadIdx.x % 32 == 0) empty[step % HOPPER_STAGES].arrive();
+    };
+    gk_scores<KIND> sums = {};
+    unsigned step = 0;
+    for (int panel = 0; panel < panels; panel++) {
+        for (int k_tile = 0; k_tile < job.k_tiles; k_tile++, step++) {
+            if (k_tile > 0) release(step - 1);
+            full[step % HOPPER_STAGES].await(int(step / HOPPER_STAGES));
+            __syncwarp();
+            const char *stage = gk_stages + step % HOPPER_STAGES * HOPPER_STAGE;
+            gk_score<KIND>(sums, {stage, stage + 2 * SLAB}, k_tile, job.features);
+        }
+        take_scores<KIND>(sums, staged_terms[(step - 1) % HOPPER_STAGES], take);
+        release(step - 1);
+        finish(first_panel(job) + panel);
+    }
+}
+
+#else
+
+static __device__ __forceinline__ bool gk_start_stream(const gk_stream_job &) {
+    return true;
+}
+
+template <gk_screen_kind KIND, class Take, class Finish>
+static __device__ __forceinline__ void gk_stream_rows(const gk_stream_job &job, Take take,
+                                                      Finish finish) {
+    const int first = first_panel(job), panels = panels_of_block(job);
+    gk_scores<KIND> sums = {};
+    gk_pipeline<SLAB, TENSOR_STAGES>(
+        panels * job.k_tiles,
+        [&](int step) {
+            return gk_slabs{job.queries +
+                                (int64_t(blockIdx.x) * job.k_tiles + step % job.k_tiles) * SLAB,
+                            job.rows + (int64_t(first) * job.k_tiles + step) * SLAB};
+        },
+        [&](int step, gk_slabs slabs) {
+            const int panel = first + step / job.k_tiles, k_tile = step % job.k_tiles;
+            gk_score<KIND>(sums, slabs, k_tile, job.features);
+            if (k_tile + 1 < job.k_tiles) return;
+            take_scores<KIND>(sums, job.terms + int64_t(panel) * TILE, take);
+            finish(panel);
+        });
+}
+
+#endif

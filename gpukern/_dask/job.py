@@ -1,0 +1,151 @@
+"""The arguments of a lazy call: checked while the graph is built, and as Dask arrays."""
+
+# mypy: allow-untyped-calls
+from collections.abc import Callable
+from functools import partial
+from operator import methodcaller
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.base import is_dask_collection, tokenize
+from numpy.typing import NDArray
+
+import gpukern
+from gpukern import _inputs, _labels
+from gpukern._config import parse_device
+from gpukern._device_array import as_operand
+from gpukern._distance import metrics
+from gpukern._distance.estimate import check_enough_rows, invert
+from gpukern._distance.missing import choose_code, is_needless
+from gpukern._frames import is_frame
+from gpukern._genotypes import Genotypes
+from gpukern._genotypes.as_dask import to_dask
+from gpukern._libraries import is_instance, library_of
+from gpukern._numbers import to_real
+
+AnyMetric = str | Callable[..., Any]
+Tile = tuple[NDArray[Any], ...]  # Distances, and perhaps the counts of shared features.
+
+
+class Job:
+    """One or two inputs and a metric. Nothing is read."""
+
+    inputs: list[Any]  # Rows x features, without empty chunks.
+    metric: AnyMetric  # Not an alias.
+    arrays: dict[str, Any]  # w, V or VI, which tasks receive through the graph.
+    options: dict[str, Any]  # The other keywords, which every task passes on.
+    dtypes: list[np.dtype[Any]]  # Of the distances, and of the counts if they are asked for.
+
+    def __init__(
+        self,
+        given: dict[str, Any],
+        metric: AnyMetric,
+        columns: bool,
+        options: dict[str, Any],
+        keywords: dict[str, Any],
+    ) -> None:
+        """`options` has the call's named arguments, and `keywords` the metric's."""
+        parse_device(options["device"])
+        for name in keywords.keys() & {"out", "stream", "progress"}:
+            raise TypeError(f"a lazy result takes no {name}")
+        self.metric = metric if callable(metric) else metrics.canonical_name(metric)
+        if isinstance(self.metric, str):
+            metrics.check_keywords(self.metric, keywords)
+        code = choose_code(options["missing"], metric, given.values())
+        self.inputs = [_samples(X, name, columns, self.metric, code) for name, X in given.items()]
+        if code is np.nan and is_needless(options["missing"], [X.dtype for X in self.inputs]):
+            code = None
+        _labels.check_features(given, keywords, columns)
+        self.arrays = _array_keywords(self.inputs, self.metric, keywords)
+        others = {name: value for name, value in keywords.items() if name not in self.arrays}
+        self.options = options | others | {"missing": code}
+        self.dtypes = [result.dtype for result in self._tile_of_no_rows()]
+        self.token = tokenize(self.inputs, self.metric, self.options, self.arrays)
+
+    def _tile_of_no_rows(self) -> Tile:
+        """Has the ordinary functions refuse wrong arguments now, and not on a worker."""
+        known = [np.ones(a.shape) if isinstance(a, da.Array) else a for a in self.arrays.values()]
+        sides = self.inputs[0], self.inputs[-1]
+        empty = [np.empty_like(X._meta, shape=(0, X.shape[1])) for X in sides]
+        options = self.options | {"device": "cpu"}
+        return compute_tile(self.metric, options, list(self.arrays), *known, *empty)
+
+    def chunked_arrays(self, features: tuple[int, ...]) -> list[Any]:
+        """`arrays` as Dask arrays, cut as the features are."""
+        chunked = [da.asarray(a).rechunk((features,) * np.ndim(a)) for a in self.arrays.values()]
+        if self.metric == "mahalanobis":  # VI's one chunk becomes its factors, which tasks share.
+            return [VI.map_blocks(_factorise, meta=np.empty((0, 0))) for VI in chunked]
+        return chunked
+
+
+def compute_tile(
+    metric: AnyMetric, options: dict[str, Any], names: list[str], *arrays: NDArray[Any]
+) -> Tile:
+    """`arrays` holds the values of the keywords `names`, then one chunk or two."""
+    options = {**options, **dict(zip(names, arrays, strict=False)), "progress": False}
+    chunks = arrays[len(names) :]
+    if len(chunks) == 1:
+        result = gpukern.pdist(chunks[0], metric, square=True, **options)
+    else:
+        result = gpukern.cdist(chunks[0], chunks[1], metric, **options)
+    results = result if isinstance(result, tuple) else (result,)
+    # The square of a matrix without rows is not empty, but a single zero.
+    return tuple(x[: len(chunks[0]), : len(chunks[-1])] for x in results)
+
+
+def _samples(X: Any, name: str, columns: bool, metric: AnyMetric, missing: Any) -> Any:
+    """A Dask array of rows x features, without empty chunks."""
+    if isinstance(X, Genotypes):
+        X = to_dask(X, missing, name)
+    elif is_dask_collection(X) or library_of(X) is not None:
+        X = X if isinstance(X, da.Array) else da.asarray(X)
+    elif _inputs.is_stored(X):
+        dtype = X.dtype if callable(metric) else _inputs.Store(X, name, missing).dtype
+        unsafe_in_threads = is_instance(X, "netCDF4", "Variable")
+        # Dask learns from an empty slice whether chunks are masked, for which it needs `ndim`.
+        meta = None if hasattr(X, "ndim") else np.empty((0,) * len(X.shape), dtype)
+        X = da.asarray(X, lock=unsafe_in_threads, meta=meta).astype(dtype)
+        if metric not in metrics.SKIPPING:  # netCDF gives masked arrays even where it has no gaps.
+            X = X.map_blocks(partial(as_operand, name=name), meta=np.empty((0,) * X.ndim, dtype))
+    else:
+        real = is_frame(X) or not callable(metric)
+        X = np.asanyarray(as_operand(X, name, real=real, masks=True, missing=missing))
+        X = da.asanyarray(to_real(X, name) if real else X)
+    if X.ndim != 2:
+        raise ValueError(f"{name} must be 2-D, not of shape {X.shape}")
+    if np.isnan(X.shape).any():
+        raise ValueError(f"{name} has chunks of unknown size; call its compute_chunk_sizes()")
+    for axis, sizes in enumerate(X.chunks):
+        if 0 in sizes:
+            X = X.blocks[(*[slice(None)] * axis, np.flatnonzero(sizes).tolist() or [0])]
+    return X.T if columns else X
+
+
+def _array_keywords(
+    inputs: list[Any], metric: AnyMetric, keywords: dict[str, Any]
+) -> dict[str, Any]:
+    """w, V and VI, which are cut with the features. Estimates come from all rows, lazily."""
+    if needed := metrics.to_estimate(metric, keywords):
+        # Dask's own `astype` would trust a dtype that the chunks may not have.
+        widen = methodcaller("astype", np.float64)
+        rows = da.concatenate([X.map_blocks(widen, meta=np.empty((0, 0))) for X in inputs])
+        if needed == "VI":
+            check_enough_rows(*rows.shape)
+        rows = rows - rows[:1]  # A large common offset would cost the chunks' means their digits.
+        if needed == "V":
+            return {"V": rows.var(axis=0, ddof=1)}
+        covariance = da.atleast_2d(da.cov(rows, rowvar=False)).rechunk(-1)
+        return {"VI": covariance.map_blocks(invert, meta=np.empty((0, 0)))}
+    names = () if callable(metric) else ("w", "V", "VI")
+    arrays = {name: keywords[name] for name in names if keywords.get(name) is not None}
+    return {
+        name: value
+        if isinstance(value, da.Array)
+        else np.asarray(as_operand(value, name, real=True))
+        for name, value in arrays.items()
+    }
+
+
+def _factorise(inverse: NDArray[Any]) -> metrics.Metric:
+    return metrics.factorise(np.asarray(inverse, np.float64))

@@ -1,0 +1,141 @@
+"""Distances that are put together from chunks of features.
+
+Each kind of parts can `compute` a tile's sums over one chunk, `combine` the sums of several chunks,
+and `finish` the total as distances and counts.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import gpukern
+from gpukern._dask.job import Job, Tile, compute_tile
+from gpukern._distance import metrics
+
+_POWERS = {
+    "cityblock": 1,
+    "hamming": 1,
+    "sqeuclidean": 2,
+    "euclidean": 2,
+    "seuclidean": 2,
+    "chebyshev": np.inf,
+}
+
+
+def parts_for(job: Job) -> "PowerParts | KingParts | None":
+    """None if the job's tasks need whole rows."""
+    metric, options = job.metric, job.options
+    if callable(metric):
+        return None
+    least, dtype = metrics.min_shared(options), job.dtypes[0]
+    if metric == "king":
+        return KingParts(least, dtype)
+    gaps = options["missing"] is not None or any(np.ma.isMA(X._meta) for X in job.inputs)
+    if "w" in job.arrays and (gaps or metric == "hamming"):
+        return None  # These divide by a pair's shared weight, which no task can find out.
+    power = float(options.get("p", 2)) if metric == "minkowski" else _POWERS.get(metric)
+    if power is None or not power >= 1:
+        return None
+    rescale = options["rescale"] and power != np.inf
+    return PowerParts(metric, power, job.inputs[0].shape[1], rescale, least, dtype)
+
+
+@dataclass(frozen=True)
+class PowerParts:
+    """For a metric that is a sum of powers, or with an infinite power a maximum."""
+
+    metric: str
+    power: float
+    features: int
+    rescale: bool
+    min_shared: int
+    dtype: np.dtype[Any]
+
+    def compute(self, options: dict[str, Any], names: list[str], *arrays: NDArray[Any]) -> Tile:
+        """The sums and the counts. Counts that are unwanted and all the same are one number."""
+        metric = "sqeuclidean" if self.metric == "euclidean" else self.metric
+        scaled = self.rescale and (
+            options["missing"] is not None or any(map(np.ma.is_masked, arrays))
+        )
+        if scaled and "w" in names:
+            raise ValueError("a chunk is masked, but not its Dask array: pass it a masked `meta`")
+        counted = options["return_counts"] or scaled or self.min_shared > 0 or metric == "hamming"
+        unfinished = {"dtype": np.float64, "rescale": False, "min_shared": 0}
+        options = {**options, **unfinished, "return_counts": counted}
+        sums, *counts = compute_tile(metric, options, names, *arrays)
+        shared = counts[0] if counted else np.array(arrays[-1].shape[1])
+        if metric == "hamming":
+            sums = np.rint(np.nan_to_num(sums) * shared)
+        elif metric in ("minkowski", "seuclidean") and self.power != np.inf:
+            sums **= self.power
+        return sums, shared
+
+    def combine(self, *parts: Tile) -> Tile:
+        sums, counts = zip(*parts, strict=True)
+        operation = np.fmax if self.power == np.inf else np.add
+        return operation.reduce(sums), reduce(np.add, counts)
+
+    def finish(self, diagonal: bool, total: Tile) -> Tile:
+        sums, counts = total
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if self.metric == "hamming":
+                sums = sums / counts
+            elif self.rescale and counts.ndim:
+                sums = sums * (self.features / counts)
+        if self.metric != "sqeuclidean" and self.power != np.inf:
+            sums = sums ** (1 / self.power)
+        distances = sums.astype(self.dtype)
+        if self.min_shared:
+            distances[counts < self.min_shared] = np.nan
+        if diagonal:
+            np.fill_diagonal(distances, 0)
+        return distances, counts
+
+
+@dataclass(frozen=True)
+class KingParts:
+    """Sums the squares, each sample's heterozygous calls at shared variants, and those variants."""
+
+    min_shared: int
+    dtype: np.dtype[Any]
+
+    def compute(self, options: dict[str, Any], names: list[str], *chunks: NDArray[Any]) -> Tile:
+        """For one chunk against itself, or two."""
+        missing, where = options["missing"], {"device": options["device"], "progress": False}
+        for chunk in chunks:  # Refuses what is no allele count.
+            gpukern.cdist(chunk[:1], chunk, "king", missing=missing, **where)
+        a, b = chunks[0], chunks[-1]
+        unscaled = {"missing": missing, "rescale": False, "return_counts": True}
+        squares, counts = gpukern.cdist(a, b, "sqeuclidean", **unscaled, **where)
+
+        def heterozygous(these: NDArray[Any], others: NDArray[Any]) -> NDArray[Any]:
+            # cityblock counts what is in only one of two sets, which gives the size of the overlap.
+            ones = _called(these, missing) & (np.asarray(these) == 1)
+            called = _called(others, missing)
+            apart = gpukern.cdist(ones, called, "cityblock", **where)
+            return np.asarray((ones.sum(axis=1)[:, None] + called.sum(axis=1) - apart) / 2)
+
+        of_a = heterozygous(a, b)
+        return squares, of_a, (of_a if a is b else heterozygous(b, a)).T, counts
+
+    def combine(self, *parts: Tile) -> Tile:
+        return tuple(reduce(np.add, sums) for sums in zip(*parts, strict=True))
+
+    def finish(self, diagonal: bool, total: Tile) -> Tile:
+        squares, of_a, of_b, counts = total
+        fewer = np.minimum(of_a, of_b)
+        defined = (fewer > 0) & (counts >= self.min_shared)
+        distances = (squares / (4 * np.where(defined, fewer, np.nan))).astype(self.dtype)
+        if diagonal:
+            np.fill_diagonal(distances, 0)
+            counts = counts - np.diag(counts.diagonal())
+        return distances, counts
+
+
+def _called(chunk: NDArray[Any], missing: Any) -> NDArray[np.bool_]:
+    values = np.asarray(chunk)
+    called: NDArray[np.bool_] = ~np.ma.getmaskarray(chunk) & ~np.isnan(values)
+    return called if missing is None else called & (values != float(missing))

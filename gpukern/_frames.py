@@ -1,0 +1,94 @@
+"""The values of tables and their columns: pandas, polars, Arrow and cuDF."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukern._libraries import is_instance
+from gpukern._numbers import NotNumbersError, can_hold, check_real, to_real
+
+
+def _is_polars(frame: Any) -> bool:
+    return is_instance(frame, "polars", "DataFrame", "Series")
+
+
+def _is_arrow(frame: Any) -> bool:
+    return is_instance(frame, "pyarrow", "Table", "RecordBatch", "ChunkedArray", "Array")
+
+
+def is_frame(frame: Any) -> bool:
+    """Whether it is a table or one column. Whatever has `iloc` is taken to follow pandas."""
+    return hasattr(frame, "iloc") or _is_polars(frame) or _is_arrow(frame)
+
+
+def is_on_gpu(frame: Any) -> bool:
+    return is_instance(frame, "cudf", "DataFrame", "Series")
+
+
+def column_labels(frame: Any) -> Any:
+    """None for a single column."""
+    if len(getattr(frame, "shape", ())) != 2:
+        return None
+    return frame.column_names if _is_arrow(frame) else frame.columns
+
+
+def values(frame: Any, name: str, real: bool, missing: Any) -> Any:
+    """A NumPy array, or for cuDF a CuPy array, with NaN for nulls.
+
+    Columns that can hold nulls are made float64 if their own dtype lacks the value `missing`.
+    """
+    labels = column_labels(frame)
+    names = [name] if labels is None else (f"column {label!r} of {name}" for label in labels)
+    if hasattr(frame, "iloc"):
+        dtypes = [frame.dtype] if labels is None else list(frame.dtypes)
+        if is_on_gpu(frame):
+            return _gpu_values(frame, zip(dtypes, names, strict=True), missing)
+        kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in set(dtypes)}
+        if kinds <= set("iuf") or kinds == {"b"}:
+            return np.asarray(frame)  # A view, if pandas holds the columns as one block.
+
+    # Column by column, since polars would turn dates into numbers, and Arrow would lose nulls.
+    columns = [_column_values(column) for column in ([frame] if labels is None else _split(frame))]
+    if real or len({column.dtype.kind for column in columns}) > 1:
+        try:
+            columns = list(map(to_real, columns, names))
+        except NotNumbersError as error:
+            cure = "" if labels is None else ": drop that column, or encode it as numbers"
+            raise NotNumbersError(f"{error}{cure}") from None
+    if labels is None:
+        return columns[0]
+    table = np.stack(columns).T if columns else np.empty(frame.shape)
+    return table if missing is None or can_hold(table.dtype, missing) else table.astype(np.float64)
+
+
+def _split(frame: Any) -> Iterable[Any]:
+    if hasattr(frame, "iloc"):
+        return (column for _, column in frame.items())
+    columns: list[Any] = frame.get_columns() if _is_polars(frame) else frame.columns
+    return columns
+
+
+def _column_values(column: Any) -> NDArray[Any]:
+    if _is_arrow(column) and hasattr(column.type, "index_type"):  # Dictionary-encoded.
+        column = column.cast(column.type.value_type)
+    array = np.asarray(column)
+    if array.dtype.kind == "O" and hasattr(column, "iloc"):
+        array = np.where(column.isna(), np.array(None), array)  # `float` refuses pandas' NA.
+    return array
+
+
+def _gpu_values(frame: Any, columns: Iterable[tuple[Any, str]], missing: Any) -> Any:
+    dtypes = set()
+    for dtype, name in columns:
+        check_real(dtype.categories.dtype if hasattr(dtype, "categories") else dtype, name)
+        dtypes.add(dtype if isinstance(dtype, np.dtype) else np.dtype(np.float64))
+    common = np.result_type(*dtypes or [np.float64])
+    has_nulls = bool(frame.isna().values.any())
+    if (has_nulls and common.kind != "f") or not (missing is None or can_hold(common, missing)):
+        common = np.dtype(np.float64)
+    if not has_nulls:
+        return frame.to_cupy(dtype=common)
+    # cuDF fills nulls before it converts, so integers have to become floats first.
+    return frame.astype(common).to_cupy(na_value=np.nan)

@@ -1,0 +1,123 @@
+"""Selections of samples or variants: a range of step 1, or else an int64 array of positions."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukern._chunks import Edges
+from gpukern._device_array import as_operand
+from gpukern._libraries import naming
+
+Selection: TypeAlias = range | NDArray[np.int64]
+
+
+def select(among: Selection, given: Any, name: str) -> Selection:
+    """The part of a selection that a slice, indices or a mask picks."""
+    if given is None:
+        return among
+    if isinstance(given, slice):
+        return _simplest(naming(name, lambda: among[given]))
+    picks = np.asarray(as_operand(given, name))
+    if picks.ndim != 1 or (picks.dtype.kind not in "biu" and picks.size):
+        by_id = "; to pick by ID, pass numpy.isin(G.sample_ids, ids)" * (picks.dtype.kind in "OUT")
+        raise TypeError(
+            f"{name} must be a slice, or one dimension of integers or booleans, not "
+            f"{picks.dtype} of shape {picks.shape}{by_id * (name == 'samples')}"
+        )
+    if picks.dtype.kind == "b":
+        if len(picks) != len(among):
+            raise IndexError(
+                f"a mask of {len(picks):,} values cannot pick among {len(among):,} {name}"
+            )
+        picks = np.flatnonzero(picks)
+    for extreme in (int(picks.min()), int(picks.max())) if picks.size else ():
+        if not -len(among) <= extreme < len(among):
+            raise IndexError(f"index {extreme:,} is out of range for {len(among):,} {name}")
+    places = picks.astype(np.int64) % max(len(among), 1)
+    return _simplest(places + among.start if isinstance(among, range) else among[places])
+
+
+def _simplest(selection: Selection) -> Selection:
+    if len(selection) == 0:
+        return range(0)
+    if isinstance(selection, range) and selection.step == 1:
+        return selection
+    places = positions(selection)
+    consecutive = (np.diff(places) == 1).all()
+    return range(int(places[0]), int(places[-1]) + 1) if consecutive else places
+
+
+def positions(selection: Selection) -> NDArray[np.int64]:
+    if isinstance(selection, range):
+        return np.arange(selection.start, selection.stop, selection.step, dtype=np.int64)
+    return np.ascontiguousarray(selection)
+
+
+def as_index(selection: Selection, origin: int = 0) -> Any:
+    """The NumPy index of the selection, in an array that starts at position `origin`."""
+    if isinstance(selection, range):
+        return slice(selection.start - origin, selection.stop - origin)
+    return selection - origin
+
+
+def bounds(selection: Selection) -> slice:
+    """The shortest slice that covers a selection, which must not be empty."""
+    if isinstance(selection, range):
+        return slice(selection.start, selection.stop)
+    return slice(int(selection.min()), int(selection.max()) + 1)
+
+
+def split(selection: Selection, edges: Edges) -> Iterator[tuple[int, Any, Selection]]:
+    """Cuts a selection at the edges of files or chunks.
+
+    Gives for each interval that it reaches: the interval's number, the index of the part within the
+    selection, and the part.
+    """
+    if isinstance(selection, range):
+        for number, (start, stop) in enumerate(pairwise(edges)):
+            if part := range(max(start, selection.start), min(stop, selection.stop)):
+                yield number, as_index(part, selection.start), part
+        return
+    numbers = np.searchsorted(edges, selection, "right") - 1
+    order = np.argsort(numbers, kind="stable")
+    for places in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+        yield int(numbers[places[0]]), places, selection[places]
+
+
+def read_in_parts(
+    variants: Selection,
+    edges: Edges,
+    samples: int,
+    read: Callable[[int, Selection], NDArray[np.int8]],
+) -> NDArray[np.int8]:
+    """Variants x samples, from `read(number, part)` for each part that `split` gives."""
+    counts = np.empty((len(variants), samples), np.int8)
+    for number, places, part in split(variants, edges):
+        if len(part) == len(variants):
+            return read(number, part)
+        counts[places] = read(number, part)
+    return counts
+
+
+def selected_edges(selection: Selection, edges: Edges) -> Edges:
+    """The edges of the chunks, as positions within a selection.
+
+    A selection that returns to a chunk after leaving it counts as a single chunk.
+    """
+    if isinstance(selection, range):
+        places = np.clip(np.subtract(edges, selection.start), 0, len(selection))
+    else:
+        chunks = np.searchsorted(edges, selection, "right")
+        places = np.flatnonzero(np.diff(chunks)) + 1
+        if len(places) >= len(np.unique(chunks)):
+            places = places[:0]
+    return sorted({0, *places.tolist(), len(selection)})
+
+
+def shifted(selection: Selection, by: int) -> Selection:
+    if isinstance(selection, range):
+        return range(selection.start + by, selection.stop + by)
+    return selection + by

@@ -1,0 +1,98 @@
+"""Warnings for labelled inputs that are matched by position although their labels disagree."""
+
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpukern import _frames
+from gpukern._device_array import DeviceArray
+from gpukern._libraries import is_instance
+from gpukern._warnings import warn
+
+_UNLABELLED = (np.ndarray, DeviceArray, int, float, list, type(None))
+
+
+class Axis(NamedTuple):
+    name: Any = None  # xarray's name for the dimension.
+    labels: Any = None
+
+
+def _is_bare(array: Any) -> bool:
+    """Whether it is of a common type that has no labels: a quick test, for small calls."""
+    return (
+        isinstance(array, _UNLABELLED)
+        or is_instance(array, "torch", "Tensor")
+        or is_instance(array, "cupy", "ndarray")
+    )
+
+
+def axes_of(array: Any) -> list[Axis]:
+    """Empty for an array without labels."""
+    if _is_bare(array):
+        return []
+    if is_instance(array, "xarray", "DataArray"):
+        unnamed = [f"dim_{axis}" for axis in range(array.ndim)]
+        return [Axis(None if dim in unnamed else dim, array.indexes.get(dim)) for dim in array.dims]
+    if not _frames.is_frame(array):
+        return []
+    indexed = hasattr(array, "iloc") and not hasattr(type(array), "__dask_graph__")
+    rows, columns = Axis(None, array.index if indexed else None), _frames.column_labels(array)
+    return [rows] if columns is None else [rows, Axis(None, columns)]
+
+
+def check_features(arrays: dict[str, Any], keywords: dict[str, Any], columns: bool) -> None:
+    """For the matrices of a distance call, and the keywords that have a value for each feature."""
+    if not keywords and (len(arrays) == 1 or any(map(_is_bare, arrays.values()))):
+        return
+    matrices = {name: axes_of(array)[:: -1 if columns else 1] for name, array in arrays.items()}
+    features = [(name, axes[-1]) for name, axes in matrices.items() if axes]
+    features += [(name, axis) for name in ("w", "V", "VI") for axis in axes_of(keywords.get(name))]
+    samples = {axes[0].name for axes in matrices.values() if axes}
+    for (a, first), (b, second) in combinations(features, 2):
+        names = {first.name, second.name} - {None}
+        if len(names) == 2 and names & samples:
+            _warn_of_dimensions(a, b)
+            return
+        if _warn_of_order(a, b, first.labels, second.labels):
+            return
+
+
+def check_broadcast(axes: dict[str, list[Axis]]) -> None:
+    """For arrays whose last axes are matched, as in broadcasting."""
+    for (a, these), (b, those) in combinations([item for item in axes.items() if item[1]], 2):
+        shared = {axis.name for axis in these} & {axis.name for axis in those} - {None}
+        for first, second in zip(reversed(these), reversed(those), strict=False):
+            if first.name != second.name and {first.name, second.name} & shared:
+                _warn_of_dimensions(a, b)
+                return
+            # Two sorted axes differ by a lag, which is what signals are often compared for.
+            pair = first.labels, second.labels
+            lagged = all(getattr(labels, "is_monotonic_increasing", False) for labels in pair)
+            if not lagged and _warn_of_order(a, b, *pair):
+                return
+
+
+def _warn_of_dimensions(a: str, b: str) -> None:
+    warn(
+        f"{a} and {b} have their dimensions in different orders, and are matched by position: "
+        "to match them by name, transpose one first"
+    )
+
+
+def _warn_of_order(a: str, b: str, first: Any, second: Any) -> bool:
+    """Warns if a label that both have stands in different places."""
+    if first is None or second is None or len(first) != len(second):
+        return False
+    first, second = (x.to_pandas() if hasattr(x, "to_pandas") else x for x in (first, second))
+    if is_instance(first, "pandas", "Index") and first.equals(second):
+        return False
+    known = set(second)
+    for place, (label, other) in enumerate(zip(first, second, strict=True)):
+        if label in known and label not in {other}:  # `!=` cannot compare pandas' NA.
+            warn(
+                f"{a} has {label!r} at position {place}, where {b} has {other!r}, and they are "
+                f"matched by position: to match them by label, first reindex {b} in {a}'s order"
+            )
+            return True
+    return False

@@ -1,0 +1,70 @@
+"""What counts as a real number."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_USER_DEFINED = 2  # The `isbuiltin` of a dtype that another package has added to NumPy.
+
+# `float` takes these too, by parsing them or by dropping a unit or an imaginary part.
+_LOOKALIKES = (str, bytes, np.datetime64, np.timedelta64, np.complexfloating)
+
+
+class NotNumbersError(ValueError, TypeError):
+    """Both, since the distances refuse such input as SciPy does, and the sums as NumPy does."""
+
+
+def _is_number(kind: type) -> bool:
+    converts = kind is type(None) or hasattr(kind, "__float__") or hasattr(kind, "__index__")
+    return converts and not issubclass(kind, _LOOKALIKES)
+
+
+def is_real(dtype: np.dtype[Any]) -> bool:
+    """Whether it is one of NumPy's own. The kind cannot tell: that of float8_e5m2 is "f" too."""
+    return dtype.kind in "biuf" and getattr(dtype, "isbuiltin", 0) != _USER_DEFINED
+
+
+def is_floating(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" and dtype.isbuiltin != _USER_DEFINED
+
+
+def is_bfloat16(dtype: Any) -> bool:
+    """Whether it is the dtype that ml_dtypes adds to NumPy, and JAX uses."""
+    added = isinstance(dtype, np.dtype) and dtype.isbuiltin == _USER_DEFINED
+    return added and dtype.name == "bfloat16"
+
+
+def check_real(dtype: np.dtype[Any], name: str) -> None:
+    if not is_real(dtype) and not is_bfloat16(dtype):
+        raise NotNumbersError(f"{name} must hold real numbers, but its dtype is {dtype}")
+
+
+def to_real(values: NDArray[Any], name: str) -> NDArray[Any]:
+    """Real numbers as they are, and objects that are numbers as float64, with NaN for None."""
+    if values.dtype.kind != "O":
+        check_real(values.dtype, name)
+        return values
+    data = np.asarray(values)
+    if not all(map(_is_number, set(map(type, data.flat)))):
+        at, item = next((at, x) for at, x in np.ndenumerate(data) if not _is_number(type(x)))
+        raise NotNumbersError(
+            f"{name} must hold real numbers, but has the {type(item).__name__} {item!r:.40} at "
+            f"{list(at)}"
+        )
+    try:
+        return values.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise NotNumbersError(f"{name} must hold real numbers: {error}") from None
+
+
+def can_hold(dtype: np.dtype[Any], value: Any) -> bool:
+    """Whether the dtype has exactly this value."""
+    value = value.item() if isinstance(value, np.generic) else value
+    try:
+        with np.errstate(all="ignore"):
+            stored = dtype.type(value).item()
+        return bool(stored == value or (math.isnan(stored) and math.isnan(value)))
+    except (OverflowError, TypeError, ValueError):
+        return False
