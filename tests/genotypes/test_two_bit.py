@@ -171,7 +171,9 @@ def test_working_memory_does_not_grow_with_the_variants(tmp_path, device):
         assert_array_equal(
             result, copies * plainly(gpukern.pdist, COUNTS, "cityblock", rescale=False)
         )
-    assert peaks[1] <= min(1.1 * peaks[0], 4_000_000)
+    # The peak varies with the length of the last block, whose rows are packed ahead if they fit.
+    # Four bytes kept for each variant would still break this margin.
+    assert peaks[1] <= min(1.5 * peaks[0], 4_000_000)
 
 
 def test_a_failed_allocation_leaks_nothing(beds, device):

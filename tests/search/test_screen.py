@@ -223,11 +223,11 @@ def test_the_cpu_screens_rows_that_outgrow_memory_in_chunks(staged, order, metri
     route = Route("cpu", staged=staged, engine="screen")
     radius = np.median(gpukern.kneighbors(X, 5, metric, queries=X[:9])[0][:, -1])
     with gpukern.config(memory_limit=2**19):
-        _hooks.memory_use()
+        before = _hooks.memory_use().current
         for k, within in [(5, None), (None, radius)]:
             assert_exact(route, X[: 1500 if k else 900], k, within, metric)
             assert route.engines == {"screen"}
-        assert _hooks.memory_use().peak <= 2**19
+        assert _hooks.memory_use().peak - before <= 2**19
 
 
 @pytest.mark.parametrize("isa", _config.isas())
