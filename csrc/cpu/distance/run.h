@@ -19,7 +19,9 @@ typedef struct {
     int64_t rows, words;
     int64_t columns, column_bytes;
     int64_t panel_bytes; // From one panel of `a` to the next.
-    double *sums;        // Joined with the run's: [count][area], with `pitch` between rows.
+    // From `a` and `b` to the same rows in the next run, or 0 if that is not packed yet.
+    int64_t a_ahead, b_ahead;
+    double *sums; // Joined with the run's: [count][area], with `pitch` between rows.
     int64_t count, area, pitch;
     const double *weights; // For the general kernels, as is `p`.
     gk_exponent p;

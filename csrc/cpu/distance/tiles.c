@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     const char *data;
     int64_t stride; // From a panel to the next.
+    int64_t ahead;  // From this run to the next, if the side is packed ahead.
 } panels;
 
 // One split of one tile, followed by its sums.
@@ -105,12 +106,13 @@ static panels fetch(const tile_loop *work, const side *from, int64_t row, int64_
     const gk_packing *layout = &work->tiling.layout;
     const gk_rows *rows = from->rows;
     if (layout->panel == 1 && gk_needs_no_packing(&work->block->metric, rows))
-        return (panels){gk_subrows(*rows, row, count, first).data, rows->row_stride};
+        return (panels){gk_subrows(*rows, row, count, first).data, rows->row_stride, 0};
     const int64_t features = gk_min(work->tiling.run, work->block->features - first);
-    const int64_t stride = layout->panel * gk_packed_bytes(layout, features);
-    if (from->packed) return (panels){packed_at(work, from, row, first), stride};
+    const int64_t row_bytes = gk_packed_bytes(layout, features), stride = layout->panel * row_bytes;
+    if (from->packed)
+        return (panels){packed_at(work, from, row, first), stride, from->padded * row_bytes};
     pack_run(work, from, row, count, first, scratch);
-    return (panels){scratch, stride};
+    return (panels){scratch, stride, 0};
 }
 
 // Adds the run from feature `first` to the tile's sums, given its two sides' panels.
@@ -126,6 +128,8 @@ static void add_run(const tile_loop *work, const gk_cpu_tile *tile, int64_t firs
     const int64_t taken = at_once ? tile->columns : gk_panels_at_once(layout);
     gk_run run = {.column_bytes = b.stride,
                   .panel_bytes = a.stride,
+                  .a_ahead = a.ahead,
+                  .b_ahead = b.ahead,
                   .count = block->metric.sums,
                   .area = tile->area,
                   .pitch = tile->pitch,

@@ -173,7 +173,8 @@ void gk_cpu_plan_tiles(const gk_call *call, const gk_block *block, gk_cpu_tiling
                                 GK_LEAST_AREA * gk_panels_at_once(&tiling->layout));
     const int64_t room =
         GK_TILE_BYTES / gk_packed_bytes(&tiling->layout, gk_min(features, tiling->run));
-    const int64_t rows = fit(a, gk_min(gk_max(area / 64, panel), room / 2), panel);
+    const int64_t edge = gk_max(area / 64, 32); // Of a square, for the largest and the least area.
+    const int64_t rows = fit(a, gk_min(gk_max(edge, panel), room / 2), panel);
     tiling->columns = fit(b, gk_min(area / rows, room - rows), panel);
     tiling->rows = fit(a, gk_min(area / tiling->columns, room - tiling->columns), panel);
     tiling->down = gk_ceil_div(a, tiling->rows);

@@ -44,17 +44,30 @@ GK_INLINE void flush(gk_term term, running_sum sum, double factor, double *to) {
         add_doubles(to, ((doubles)(sum.longs | 0x4330000000000000) - 0x1p52) * factor);
 }
 
+// Into the second-level cache. The address may lie beyond the array. Kernels with narrower vectors
+// are too slow to wait for memory, and would only pay for the instruction.
+GK_INLINE void fetch_ahead(const char *from, int64_t ahead) {
+    if (VECTOR == 64) __builtin_prefetch((const void *)((uintptr_t)from + ahead), 0, 2);
+}
+
+// A row's runs lie too far apart for the processor's own prefetching, so each run fetches the next.
+// Every strip reads all of `b`'s panel, and the strips share the fetching of its successor.
 GK_INLINE void tuned_microkernel(gk_term term, const gk_run *given) {
     const gk_run run = *given;
     const int64_t word = word_of(term), lanes = VECTOR / word, panel = 2 * lanes;
     const int64_t words = term == GK_BITS_EITHER ? run.words / 2 : run.words,
                   half = words * panel * word;
+    int64_t b_ahead = run.b_ahead;
     for (int64_t i = 0; i < run.rows; i += GK_STRIP) {
         const char *a = run.a + i / panel * run.panel_bytes + i % panel * word, *b = run.b;
         running_sum sums[GK_STRIP][2];
 #pragma GCC unroll 4
         for (int r = 0; r < GK_STRIP; r++) sums[r][0] = sums[r][1] = (running_sum){0};
         for (int64_t k = 0; k < words; k++, a += panel * word, b += panel * word) {
+            fetch_ahead(a, run.a_ahead);
+            if (term == GK_BITS_EITHER) fetch_ahead(a + half, run.a_ahead);
+            fetch_ahead(run.b, b_ahead);
+            b_ahead += VECTOR / 2;
             const longs left = load(b), right = load(b + VECTOR);
 #pragma GCC unroll 4
             for (int r = 0; r < GK_STRIP; r++) {
