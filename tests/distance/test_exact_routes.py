@@ -212,19 +212,22 @@ def test_a_root_magnifies_the_rounding_of_weights(device):
     assert route.loops == on_gpu(route, "table")
 
 
-@pytest.mark.parametrize("metric", ["cityblock", "cosine"])
-def test_the_least_limit_that_an_error_names_suffices(metric):
-    X, route = whole(seeded(), (40, 3000), 0, 2), Route("cpu")
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+@pytest.mark.parametrize("metric", ["cityblock", "cosine", "braycurtis", "jensenshannon"])
+def test_the_least_limit_that_an_error_names_suffices(route, metric, dtype):
+    X = whole(seeded(), (140, 40), 0, 2).astype(dtype)
     with gpukern.config(memory_limit=1), pytest.raises(MemoryError, match="needs") as refusal:
         route.pdist(X, metric)
     least = int(re.search(r"needs (\d+) bytes", str(refusal.value))[1])
-    assert least <= 40_960  # What release 0.1.0 needed with the widest vectors.
-    _hooks.memory_use()
+    # No more than release 0.1.0 needed for cityblock: five shares of two panels of 16 features.
+    copied = route.staged or (route.device == "cuda" and not route.resident)
+    row_bytes = 256 if copied and dtype is np.float64 else 128
+    assert least <= 5 * 2 * (128 if route.device == "cuda" else 32) * row_bytes
     with gpukern.config(memory_limit=least):
+        before = _hooks.memory_use(route.device).current
         check_pdist(route, X, metric)
-        assert len(route.radius_neighbors(X, np.inf, metric)[0]) == 40 * 39
-    current, peak = _hooks.memory_use()
-    assert peak - current <= least
+        assert route.resident or _hooks.memory_use(route.device).peak - before <= least
+        assert len(route.radius_neighbors(X, np.inf, metric)[0]) == 140 * 139
 
 
 def test_row_totals_keep_to_the_memory_limit():

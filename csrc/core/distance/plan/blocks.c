@@ -164,7 +164,7 @@ static void halve_stored(const job_demand *demand, gk_plan *plan) {
 }
 
 static gk_status cut_job(gk_call *call, const job_demand *demand, gk_plan *plan) {
-    const int64_t panel = demand->panel;
+    int64_t panel = demand->panel;
     const double all_rows =
         (double)(gk_round_up(demand->rows, panel) + gk_round_up(demand->columns, panel));
     const double wanted = SHARES * ideal_share(demand, all_rows) + demand->fixed_bytes;
@@ -172,11 +172,14 @@ static gk_status cut_job(gk_call *call, const job_demand *demand, gk_plan *plan)
     GK_TRY(gk_budget(call, (int64_t)fmin(wanted, 0x1p50), &budget));
     const double share = floor(((double)budget - demand->fixed_bytes) / SHARES);
 
-    const double least = fmax(2 * (double)panel * row_bytes(demand, LEAST_DEPTH),
+    // The smallest block has half a panel of rows on each side, which packing pads to whole ones.
+    const double panel_bytes = (double)panel * row_bytes(demand, LEAST_DEPTH);
+    const double least = fmax(fmax(panel_bytes, 2 * (double)panel * 8 * LEAST_DEPTH),
                               demand->result.row_bytes + demand->result.pair_bytes);
     const bool crowded =
         (double)budget < floor(wanted) && 3 * demand->kept_bytes > 2 * (double)budget;
     if (share < least || crowded) return too_small(demand, budget, least);
+    if (share < 2 * panel_bytes) panel /= 2;
 
     // Many features spread the cost of a block's sums, and many rows that of its packing. Under a
     // small budget, give up features first.
