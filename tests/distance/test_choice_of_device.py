@@ -12,13 +12,13 @@ CARDS = {
     "A100": (8, 0, 108, True),
     "H100": (9, 0, 132, True),
 }
-AVX2 = 1
+AVX2, AVX512 = 1, 3
 
 
-def saving(card, shape, dtype, metric="cityblock", threads=16):
+def saving(card, shape, dtype, metric="cityblock", threads=16, isa=AVX2):
     """The seconds that the card is expected to save on a pdist."""
     X = np.broadcast_to(np.zeros((), dtype), shape)
-    return _native.gpu_saving(X, metric, dtype == np.float32, threads, AVX2, CARDS[card])
+    return _native.gpu_saving(X, metric, dtype == np.float32, threads, isa, CARDS[card])
 
 
 @pytest.mark.parametrize("metric", ["cityblock", "euclidean", "chebyshev"])
@@ -49,6 +49,11 @@ def test_small_jobs_and_those_bound_by_the_link_stay_on_the_cpu(card):
     assert saving(card, (30, 10), np.float32) < 0
     assert saving(card, (4, 50_000_000), np.float64) < 0
     assert saving(card, (30_000, 1), np.float64, threads=128) < 0
+
+
+@pytest.mark.parametrize("threads", [2, 16])
+def test_the_cpu_too_pays_for_writing_a_large_result(threads):
+    assert saving("H100", (32_768, 16), np.float32, "euclidean", threads, isa=AVX512) > 0
 
 
 def test_starting_cuda_waits_until_it_would_have_paid():

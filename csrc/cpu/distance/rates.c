@@ -28,6 +28,7 @@ const gk_cpu_costs gk_cpu = {
     .value_seconds = 0.3e-9,
     .code_share = 1.0 / 3,
     .pair_seconds = 1e-9,
+    .write_seconds = 0.5e-9,
     .product_pack_seconds = 0.8e-9,
     .product_pair_seconds = 0.4e-9,
     .product_pass_seconds = 10e-6,
@@ -48,6 +49,7 @@ gk_rates gk_cpu_rates(const gk_call *call) {
                       .measure_seconds = 4 * gk_cpu.inspect_seconds,
                       .row_seconds = 10 * gk_cpu.pair_seconds,
                       .read_seconds = 2 * gk_cpu.value_seconds, // To inspect it, and to pack it.
+                      .write_seconds = gk_cpu.write_seconds,
                       .thin_rows = gk_cpu.thin_rows};
     for (int loop = 0; loop <= GK_BITS_LOOP; loop++) {
         const double rate = kernels->rates.of[loop];

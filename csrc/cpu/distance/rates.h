@@ -18,8 +18,9 @@ typedef struct {
     double float_pass_seconds, code_pass_seconds; // The fixed cost of a pass.
     double inspect_seconds;                       // And of an inspection.
     double value_seconds;                         // To read, scan or pack a value.
-    double code_share;   // Packing a one-byte code takes this share of that.
-    double pair_seconds; // To clear, join and finish a pair's sums.
+    double code_share;    // Packing a one-byte code takes this share of that.
+    double pair_seconds;  // To clear, join and finish a pair's sums.
+    double write_seconds; // As in gk_rates.
     // What the product loop adds to that: for a value that it packs, for a pair, and for a pass.
     double product_pack_seconds, product_pair_seconds, product_pass_seconds;
     double most_doubts;    // The share of its pairs that may be made again before it is slower.

@@ -30,7 +30,8 @@ static double seconds_at(const estimate *work, gk_rates rates) {
     gk_metric metric = job->metric;
     gk_exact_formula(&job->metric, &guess, &metric);
     return gk_plan_as_one_block(&plan, job, &metric, &guess).seconds +
-           over_inputs(job, elements) * rates.read_seconds;
+           over_inputs(job, elements) * rates.read_seconds +
+           work->result->host_bytes * rates.write_seconds;
 }
 
 static double seconds_on_card(const void *work, const gk_card *card) {

@@ -50,6 +50,7 @@ typedef struct {
     double row_seconds;         // For each of those totals.
     double meeting_seconds; // For each sum of a pair that passes through memory to meet the others.
     double read_seconds;    // For each input value, beyond a loop's `pack_seconds`.
+    double write_seconds;   // For each byte of a result in host memory, whose pages are fresh.
     int64_t thin_rows;      // With so few rows on a side, reading wide values takes all the time.
     struct {
         double tile_seconds;          // To start a thread block.
