@@ -64,7 +64,7 @@ static gk_status pack(gk_call *call, const gk_block *block, const gk_format *for
                                  int(gk_ceil_div(from.features, kernels.k_tile)), packed->terms};
     const dim3 grid(unsigned(gk_panels(from.rows) * (TILE / 32)),
                     unsigned(gk_ceil_div(from.features, from.split_features)));
-    kernels.pack<<<grid, PACK_THREADS, 0, gk_stream(call)>>>(from, to);
+    kernels.pack<<<grid, READER_THREADS, 0, gk_stream(call)>>>(from, to);
     return gk_launched();
 }
 

@@ -40,22 +40,6 @@ struct gk_gram_kernels {
 
 extern const gk_gram_kernels gk_float_gram, gk_double_gram;
 
-// A packing block has 32 rows, and SLOTS threads for each, which take its lines in turn.
-constexpr int SLOTS = 16, PACK_THREADS = 32 * SLOTS;
-
-struct gk_packer {
-    int row, slot;
-
-    // A warp's accesses cost by the cache lines that they touch. So where a row lies along memory,
-    // four lanes take neighbouring lines of it.
-    __device__ explicit gk_packer(const gk_rows &rows) {
-        const int lane = int(threadIdx.x % 32), warp = int(threadIdx.x / 32);
-        const bool along = gk_is_row_major(&rows);
-        row = along ? warp % 4 * 8 + lane / 4 : lane;
-        slot = along ? warp / 4 * 4 + lane % 4 : warp;
-    }
-};
-
 // Centred and weighted values, zero in the padding. Clears `owed` (see may_be_owed) on meeting a
 // stored value that is not a whole number of up to 16 bits.
 static __device__ __forceinline__ void read_centred(const gk_centred &from, int64_t row, int64_t k,

@@ -10,11 +10,11 @@ static __device__ __forceinline__ int in_slab(int feature, int row) {
     return feature * TILE + (row ^ feature % 4 * 4);
 }
 
-static __global__ void __launch_bounds__(PACK_THREADS)
+static __global__ void __launch_bounds__(READER_THREADS)
     pack_centred(const __grid_constant__ gk_centred from, gk_plane_storage packed) {
     __shared__ double norms[SLOTS][32];
     __shared__ bool owing[SLOTS][32];
-    const auto [own, slot] = gk_packer(from.rows);
+    const auto [own, slot] = gk_reader(from.rows);
     const int64_t row = int64_t(blockIdx.x) * 32 + own,
                   depth = int64_t(packed.slabs) * DOUBLE_GRAM_K_TILE;
     const int64_t start = blockIdx.y * from.split_features;

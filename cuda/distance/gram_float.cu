@@ -25,10 +25,10 @@ static __device__ gk_row_terms<float> row_terms(const row_sums &sums, double sca
     return {float(scale * 0x1p12), float(norm), usable ? float(error / from.tolerance) : NAN};
 }
 
-static __global__ void __launch_bounds__(PACK_THREADS)
+static __global__ void __launch_bounds__(READER_THREADS)
     pack_limbs(const __grid_constant__ gk_centred from, gk_plane_storage to) {
     __shared__ row_sums rows[32];
-    const gk_packer own(from.rows);
+    const gk_reader own(from.rows);
     row_sums &sums = rows[own.row];
     const int64_t row = int64_t(blockIdx.x) * 32 + own.row;
     const int64_t start = blockIdx.y * from.split_features;

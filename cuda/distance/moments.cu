@@ -1,40 +1,105 @@
 // Sums along single rows, which some metrics need before they form pairs.
 #include "distance/patches.cuh"
 
-// A thread block takes 32 rows. Whatever their layout, share s of a row is its features s, s + 32
-// and so on, which fixes the order of additions.
-static __global__ void __launch_bounds__(32 * 32)
-    find_moments(const __grid_constant__ gk_metric metric, gk_rows rows, int64_t features,
-                 const double *weights, gk_moments *moments) {
-    __shared__ gk_moments shares[32][33];
-    const bool along = gk_is_row_major(&rows);
-    const unsigned line = along ? threadIdx.y : threadIdx.x,
-                   share = along ? threadIdx.x : threadIdx.y;
-    const int64_t top = int64_t(blockIdx.x) * 32, row = gk_min(top + line, rows.count - 1);
-    const double centre = rows.maps ? rows.maps[row].shift : 0;
-    rows.maps = nullptr;
-    const bool prepares = metric.skips || metric.preparation == GK_TRUTH;
-    gk_wide first = {0, 0}, second = {0, 0}, weight = {0, 0};
+// Moments that keep what their additions round away.
+struct wide_moments {
+    gk_wide first = {}, second = {}, weight = {};
     double negatives = 0;
-#pragma unroll 4
-    for (int64_t k = share; k < features; k += 32) {
-        const double x = prepares ? gk_read(&metric, &rows, row, k) : gk_raw(&rows, row, k);
-        const double y = x - centre, w = weights ? weights[k] : 1;
-        if (metric.skips) {
-            if (gk_is_absent(x)) continue;
-            gk_wide_add(&weight, w);
-        }
-        gk_wide_add(&first, w * y);
-        gk_wide_add(&second, w * (y * y));
-        negatives += x < 0;
+
+    __device__ void add(const gk_moments &part) {
+        gk_wide_add(&first, part.first);
+        gk_wide_add(&second, part.second);
+        gk_wide_add(&weight, part.weight);
+        negatives += part.negatives;
     }
-    shares[line][share] = {gk_wide_value(first), gk_wide_value(second), negatives,
-                           gk_wide_value(weight)};
+    __device__ gk_moments value() const {
+        return {gk_wide_value(first), gk_wide_value(second), negatives, gk_wide_value(weight)};
+    }
+};
+
+// Of the first `count` values, about `centre`.
+static __device__ __forceinline__ gk_moments moments_of_line(const double (&values)[LINE],
+                                                             int64_t count, double centre,
+                                                             const double *weights) {
+    double first[LINE], second[LINE], weight[LINE];
+    int negatives = 0;
+#pragma unroll
+    for (int i = 0; i < LINE; i++) {
+        const bool present = i < count && !gk_is_absent(values[i]);
+        const double y = present ? values[i] - centre : 0;
+        weight[i] = !present ? 0 : weights ? weights[i] : 1;
+        first[i] = weight[i] * y;
+        second[i] = weight[i] * (y * y);
+        negatives += values[i] < 0 && present;
+    }
+    return {sum_of_line(first), sum_of_line(second), double(negatives), sum_of_line(weight)};
+}
+
+// A thread block takes one piece (blockIdx.y) of the features of 32 rows, and leaves their moments
+// as [piece][row]. The order of additions does not depend on the rows' layout or number.
+static __global__ void __launch_bounds__(READER_THREADS, 2)
+    find_moments(const __grid_constant__ gk_metric metric, const __grid_constant__ gk_rows rows,
+                 const gk_row_map *maps, int64_t features, int64_t piece, const double *weights,
+                 gk_moments *moments) {
+    __shared__ gk_moments shares[SLOTS][32];
+    const gk_reader own(rows);
+    const int64_t top = int64_t(blockIdx.x) * 32, row = top + own.row;
+    const int64_t start = blockIdx.y * piece, end = gk_min(start + piece, features);
+    wide_moments share;
+    if (row < rows.count) {
+        const double centre = maps ? maps[row].shift : 0;
+        for (int64_t k = start + own.slot * LINE; k < end; k += SLOTS * LINE) {
+            double values[LINE];
+            read_line(metric, rows, row, k, features, values);
+            share.add(moments_of_line(values, end - k, centre, weights ? weights + k : nullptr));
+        }
+    }
+    shares[own.slot][own.row] = share.value();
     __syncthreads();
-    if (threadIdx.y > 0 || top + threadIdx.x >= rows.count) return;
-    gk_moments total = {};
-    for (int s = 0; s < 32; s++) gk_join_moments(&total, &shares[threadIdx.x][s]);
-    moments[top + threadIdx.x] = total;
+    if (threadIdx.x >= 32 || top + threadIdx.x >= rows.count) return;
+    wide_moments total;
+    for (int slot = 0; slot < SLOTS && start + slot * LINE < end; slot++)
+        total.add(shares[slot][threadIdx.x]);
+    moments[blockIdx.y * rows.count + top + threadIdx.x] = total.value();
+}
+
+static __global__ void join_pieces(const gk_moments *parts, int pieces, int64_t rows,
+                                   gk_moments *moments) {
+    const int64_t row = gk_thread_index();
+    if (row >= rows) return;
+    wide_moments total;
+#pragma unroll 8
+    for (int piece = 0; piece < pieces; piece++) total.add(parts[piece * rows + row]);
+    moments[row] = total.value();
+}
+
+// Long rows are cut into pieces, so that even a few of them fill the card.
+static gk_status measure_in_pieces(gk_call *call, const gk_metric &metric, gk_rows rows,
+                                   int64_t features, const double *weights, gk_moments *moments) {
+    constexpr int64_t LEAST_PIECE = 4096, MOST_PIECES = 64, MOST_PART_BYTES = 8 << 20;
+    const int64_t piece = gk_round_up(gk_ceil_div(gk_max(features, 1), MOST_PIECES), LEAST_PIECE);
+    const int pieces = int(gk_ceil_div(gk_max(features, 1), piece));
+    const gk_row_map *maps = rows.maps;
+    rows.maps = nullptr; // Values are centred, but not scaled.
+
+    int64_t batch = rows.count;
+    gk_scratch<gk_moments> parts(call);
+    if (pieces > 1) {
+        const int64_t limit = call->memory_limit > 0 ? call->memory_limit / 4 : MOST_PART_BYTES;
+        batch = gk_min(batch, 1 + gk_min(limit, MOST_PART_BYTES) / parts.bytes(pieces));
+        GK_TRY(parts.allocate(batch * pieces));
+    }
+    for (int64_t top = 0; top < rows.count; top += batch) {
+        const gk_rows some = gk_subrows(rows, top, gk_min(batch, rows.count - top), 0);
+        const unsigned groups = unsigned(gk_ceil_div(some.count, 32));
+        find_moments<<<dim3(groups, pieces), READER_THREADS, 0, gk_stream(call)>>>(
+            metric, some, maps ? maps + top : nullptr, features, piece, weights,
+            pieces > 1 ? parts.data : moments + top);
+        if (pieces > 1)
+            join_pieces<<<groups, 32, 0, gk_stream(call)>>>(parts.data, pieces, some.count,
+                                                            moments + top);
+    }
+    return gk_launched();
 }
 
 // The unweighted moments of one-byte values are whole numbers below 2^53, so any order adds them
@@ -81,9 +146,7 @@ gk_status gk_cuda_measure(gk_call *call, const gk_metric *metric, const gk_rows 
         find_byte_moments<<<patches.blocks, THREADS, 0, gk_stream(call)>>>(from, patches, moments);
         return gk_launched();
     }
-    find_moments<<<unsigned(gk_ceil_div(rows->count, 32)), dim3(32, 32), 0, gk_stream(call)>>>(
-        *metric, *rows, features, weights, moments);
-    return gk_launched();
+    return measure_in_pieces(call, *metric, *rows, features, weights, moments);
 }
 
 // A thread takes one column for PROJECTED_ROWS rows, so each entry of the matrix serves them all.

@@ -42,3 +42,26 @@ static __device__ __forceinline__ void read_line(const gk_metric &metric, const 
     for (int i = 0; i < LINE; i++)
         values[i] = gk_prepare(&metric, &rows, row, k + min(i, last), values[i]);
 }
+
+// A thread block that reads whole rows has 32 of them, and SLOTS threads for each, which take its
+// lines in turn.
+constexpr int SLOTS = 16, READER_THREADS = 32 * SLOTS;
+
+struct gk_reader {
+    int row, slot;
+
+    // A warp's accesses cost by the cache lines that they touch. So where a row lies along memory,
+    // four lanes take neighbouring lines of it.
+    __device__ explicit gk_reader(const gk_rows &rows) {
+        const int lane = int(threadIdx.x % 32), warp = int(threadIdx.x / 32);
+        const bool along = gk_is_row_major(&rows);
+        row = along ? warp % 4 * 8 + lane / 4 : lane;
+        slot = along ? warp / 4 * 4 + lane % 4 : warp;
+    }
+};
+
+static __device__ __forceinline__ double sum_of_line(const double (&terms)[LINE]) {
+    static_assert(LINE == 8, "they are added in pairs");
+    return ((terms[0] + terms[1]) + (terms[2] + terms[3])) +
+           ((terms[4] + terms[5]) + (terms[6] + terms[7]));
+}

@@ -157,9 +157,7 @@ struct gk_team {
                            : screen.weights  ? screen.weights[k + i] * terms[i]
                                              : terms[i];
         }
-        static_assert(LINE == 8, "they are added in pairs");
-        return ((terms[0] + terms[1]) + (terms[2] + terms[3])) +
-               ((terms[4] + terms[5]) + (terms[6] + terms[7]));
+        return sum_of_line(terms);
     }
 
     __device__ __forceinline__ gk_row_map find_map(const gk_rows &rows, int64_t row) const {

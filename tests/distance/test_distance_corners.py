@@ -179,3 +179,10 @@ def test_cosines_of_a_query_or_two(route, dtype, features):
             check_cdist(route, queries, X, "cosine", dtype=dtype)
             check_cdist(route, np.asfortranarray(X), queries, "cosine", dtype=dtype)
         assert route.cdist(X[:1], X, "cosine", dtype=dtype)[0, 2] == 0
+
+
+@pytest.mark.parametrize("features", [7, 300, 9000, 300_000])
+def test_weighted_constant_rows_have_no_correlation(route, features):
+    rng = seeded(features)
+    X, w = np.repeat(rng.normal(size=(12, 1)), features, axis=1), rng.uniform(2, 100, features)
+    assert np.isnan(route.cdist(rng.normal(size=(1, features)), X, "correlation", w=w)).all()

@@ -69,3 +69,12 @@ def test_blocks(route):
 def test_neighbours(route, k):
     for dtype in (np.float32, np.float64):
         check_kneighbors(route, seeded().normal(size=(131, 5)).astype(dtype), k, dtype=dtype)
+
+
+@pytest.mark.parametrize("limit", [None, 400_000])
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "jensenshannon", "braycurtis"])
+def test_long_rows_are_measured_alike_in_any_layout(route, metric, limit):
+    X = seeded(metric).random((37, 12_301)) + 0.5
+    with gpukern.config(memory_limit=limit):
+        result = check_cdist(route, np.asfortranarray(X[-3:]), X, metric)
+    assert not np.diagonal(result[:, -3:]).any()

@@ -73,7 +73,7 @@ typedef struct {
 typedef struct {
     double first, second; // Of w y and of w y^2.
     double negatives;     // How many x are below zero.
-    double weight;        // Of the features that are not missing; 0 if the metric does not skip.
+    double weight;        // Of the features that are not missing, if the metric skips.
 } gk_moments;
 
 GK_INLINE void gk_join_moments(gk_moments *total, const gk_moments *part) {

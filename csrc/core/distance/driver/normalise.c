@@ -5,7 +5,7 @@
 
 #include "core/distance/driver/driver.h"
 
-// A GPU gives a row to one warp, and cannot be interrupted until that is done.
+// A GPU cannot be interrupted while it measures, so longer rows are taken in parts.
 enum { MOST_FEATURES = 1 << 22 };
 
 enum { MOMENT_DOUBLES = 4 };
