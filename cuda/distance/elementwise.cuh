@@ -186,22 +186,22 @@ static __device__ __forceinline__ void own_epilogue(const gk_tiling &tiling, con
 #pragma unroll 1
         for (int e = 0; e < WIDTH; e++) {
             const T *own = indexed + (first + e) * Form::SUMS;
-            gk_sums<T> s = {};
+            T s[GK_MAX_SUMS] = {};
 #pragma unroll
-            for (int which = 0; which < Form::STEP_SUMS; which++) s.of[which] = own[which];
-            if constexpr (Form::SKIPS) s.of[Form::STEP_SUMS] = T(counts[e]);
-            if constexpr (Form::SUMS_WEIGHT) s.of[2] = own[1];
+            for (int which = 0; which < Form::STEP_SUMS; which++) s[which] = own[which];
+            if constexpr (Form::SKIPS) s[Form::STEP_SUMS] = T(counts[e]);
+            if constexpr (Form::SUMS_WEIGHT) s[2] = own[1];
 
             const int64_t i = tile.row * TILE + row, j = tile.column * TILE + column + e;
             const bool wanted = i < epilogue.rows && j < epilogue.columns && j >= i + epilogue.skip;
             bool doubtful = false;
             if constexpr (std::is_same_v<T, float>) {
                 doubtful =
-                    wanted && tiling.guard.count && !gk_is_trusted(Form::STEP, s.of, job.least_sum);
+                    wanted && tiling.guard.count && !gk_is_trusted(Form::STEP, s, job.least_sum);
                 if (__any_sync(ALL_LANES, doubtful))
                     gk_list_doubts(&tiling.guard, doubtful, int(i), int(j));
             }
-            if (wanted && !doubtful) gk_epilogue_of_pair<Form::STEP>(&tiling, i, j, s);
+            if (wanted && !doubtful) gk_epilogue_of_pair<Form::STEP>(tiling, i, j, s);
         }
     }
 }

@@ -33,24 +33,26 @@ static __device__ __forceinline__ void for_each_bit(unsigned mask, const T (&val
     }
 }
 
-template <class T>
-struct gk_sums {
-    T of[GK_MAX_SUMS];
-};
-
-// gk_apply_epilogue, kept out of line so that no tile loop pays for the finish's registers. Every
-// kernel gets its own copy, so long finishes that STEP never uses are marked unreachable, to keep
-// the code small. Pass GK_ABS for any step with one sum that is not a power.
+// gk_apply_epilogue. Every kernel gets its own copy, so long finishes that STEP never uses are
+// marked unreachable, to keep the code small. Pass GK_ABS for any step with one sum that is not a
+// power.
 template <gk_step_kind STEP, class T>
-static __device__ __attribute__((noinline)) void
-gk_epilogue_of_pair(const gk_tiling *tiling, int64_t i, int64_t j, gk_sums<T> sums) {
-    const gk_finish_kind finish = tiling->metric.finish;
+static __device__ __forceinline__ void
+gk_epilogue_of_pair(const gk_tiling &tiling, int64_t i, int64_t j, const T (&sums)[GK_MAX_SUMS]) {
+    const gk_finish_kind finish = tiling.metric.finish;
     if ((STEP < GK_CUBE || STEP > GK_POWER) && finish == GK_POWER_ROOT) __builtin_unreachable();
     if (STEP != GK_COSINE_SUMS && STEP != GK_CORRELATION_SUMS && finish == GK_SHARED_ANGLE)
         __builtin_unreachable();
     if (STEP != GK_TRUTH_TABLE && finish == GK_YULE) __builtin_unreachable();
     if ((STEP > GK_SQUARE || sizeof(T) == 4) && finish == GK_WHOLE_ANGLE) __builtin_unreachable();
-    gk_apply_epilogue(&tiling->metric, &tiling->epilogue, int(blockIdx.y), i, j, sums.of);
+    gk_apply_epilogue(&tiling.metric, &tiling.epilogue, int(blockIdx.y), i, j, sums);
+}
+
+// The same for one sum, out of line: its callers still hold a tile's sums in registers.
+template <class T>
+static __device__ __attribute__((noinline)) void epilogue_of_sum(const gk_tiling &tiling, int64_t i,
+                                                                 int64_t j, T sum) {
+    gk_epilogue_of_pair<GK_ABS, T>(tiling, i, j, {sum});
 }
 
 template <int N>
@@ -249,13 +251,12 @@ struct gk_warp_epilogue {
                                 share.scale * double(sums[at]));
             });
         } else {
-
             for_each_bit(wanted, sums, [&](int at, T sum) {
                 const int64_t row = i + r + at / 4, column = j + 32 * (at % 4);
                 if (narrow)
-                    gk_epilogue_of_pair<GK_ABS, Narrow>(&tiling, row, column, {{Narrow(sum)}});
+                    epilogue_of_sum(tiling, row, column, Narrow(sum));
                 else
-                    gk_epilogue_of_pair<GK_ABS, double>(&tiling, row, column, {{double(sum)}});
+                    epilogue_of_sum(tiling, row, column, double(sum));
             });
         }
     }

@@ -1,47 +1,52 @@
 // What follows a tile loop: making doubtful sums again, and adding the splits in a fixed order.
+#include <utility>
+
 #include "distance/tiles.cuh"
 
-// A thread takes FOLD_ROWS rows of one column, so that their loads are in flight together. `SUMS`
-// is at least the metric's.
-constexpr int FOLD_ROWS = 4;
-
-template <int SUMS>
-static __global__ void __launch_bounds__(THREADS)
+// A thread takes ROWS rows of one column, so that several loads are in flight together. `SUMS` is
+// at least the metric's.
+template <int SUMS, int ROWS>
+static __global__ void __launch_bounds__(THREADS, 4)
     fold(const __grid_constant__ gk_metric metric, const double *sums, int splits,
          const __grid_constant__ gk_epilogue epilogue) {
     const int64_t area = epilogue.rows * epilogue.columns,
                   across = gk_ceil_div(epilogue.columns, THREADS);
-    const int64_t top = int64_t(blockIdx.x / unsigned(across)) * FOLD_ROWS;
+    const int64_t top = int64_t(blockIdx.x / unsigned(across)) * ROWS;
     const int64_t j = int64_t(blockIdx.x % unsigned(across)) * THREADS + threadIdx.x;
     const int rows =
-        int(gk_max(gk_min(gk_min(epilogue.rows, j + 1 - epilogue.skip) - top, FOLD_ROWS), 0));
+        int(gk_max(gk_min(gk_min(epilogue.rows, j + 1 - epilogue.skip) - top, ROWS), 0));
     if (j >= epilogue.columns || rows == 0) return;
 
-    double totals[FOLD_ROWS][GK_MAX_SUMS] = {};
+    double totals[ROWS][GK_MAX_SUMS] = {};
     sums += top * epilogue.columns + j;
 #pragma unroll(SUMS == 1 ? 4 : 1)
     for (int split = 0; split < splits; split++, sums += metric.sums * area) {
 #pragma unroll
-        for (int at = 0; at < FOLD_ROWS * SUMS; at++) {
+        for (int at = 0; at < ROWS * SUMS; at++) {
             const int r = at / SUMS, which = at % SUMS;
             const double sum =
                 r < rows && which < metric.sums ? sums[which * area + r * epilogue.columns] : 0;
             totals[r][which] = gk_join(metric.step, which, totals[r][which], sum);
         }
     }
+#pragma unroll 1
+    for (int r = 0; r < rows; r++) {
+        gk_apply_epilogue(&metric, &epilogue, 0, top + r, j, totals[0]);
+        // Shift, so that every index is a constant and the totals stay in registers.
 #pragma unroll
-    for (int r = 0; r < FOLD_ROWS; r++)
-        if (r < rows) gk_apply_epilogue(&metric, &epilogue, 0, top + r, j, totals[r]);
+        for (int at = 0; at < (ROWS - 1) * SUMS; at++)
+            totals[at / SUMS][at % SUMS] = totals[at / SUMS + 1][at % SUMS];
+    }
 }
 
 static gk_status launch_fold(gk_call *call, const gk_metric &metric, const double *sums, int splits,
                              const gk_epilogue &epilogue) {
+    const auto [kernel, rows] = metric.sums == 1   ? std::pair(fold<1, 4>, 4)
+                                : metric.sums == 2 ? std::pair(fold<2, 4>, 4)
+                                : metric.sums <= 4 ? std::pair(fold<4, 2>, 2)
+                                                   : std::pair(fold<GK_MAX_SUMS, 1>, 1);
     const int64_t blocks =
-        gk_ceil_div(epilogue.columns, THREADS) * gk_ceil_div(epilogue.rows, FOLD_ROWS);
-    const auto kernel = metric.sums == 1   ? fold<1>
-                        : metric.sums == 2 ? fold<2>
-                        : metric.sums <= 4 ? fold<4>
-                                           : fold<GK_MAX_SUMS>;
+        gk_ceil_div(epilogue.columns, THREADS) * gk_ceil_div(epilogue.rows, rows);
     kernel<<<unsigned(blocks), THREADS, 0, gk_stream(call)>>>(metric, sums, splits, epilogue);
     return gk_launched();
 }

@@ -89,7 +89,7 @@ GK_FORMULA void gk_apply_epilogue(const gk_metric *metric, const gk_epilogue *ep
     }
     GK_UNROLL(7)
     for (int which = 0; which < GK_MAX_SUMS; which++) {
-        if (which >= metric->sums) break;
+        if (which >= metric->sums) continue; // With `break`, nvcc would not unroll the loop.
         double *sum = gk_sum_at(epilogue, split * metric->sums + which, i, j);
         *sum = epilogue->joins ? gk_join(metric->step, which, *sum, (double)s[which]) : s[which];
     }
