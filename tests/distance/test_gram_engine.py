@@ -180,7 +180,7 @@ def test_large_inputs_with_the_choice_left_open(kind, dtype):
 
 
 @pytest.mark.gpu
-def test_only_the_passes_that_are_given_up_fall_back():
+def test_the_passes_before_one_that_is_given_up_stand():
     """Half of the features are ordinary, and in the other half every other row is the same."""
     rng, route = seeded(), Route("cuda", resident=True)
     X = rng.normal(size=(700, 65_536)).astype(np.float32)

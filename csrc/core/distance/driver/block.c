@@ -99,7 +99,8 @@ static gk_block some_features(const gk_block *block, int64_t first, int64_t coun
 }
 
 // Takes the block, which starts at `feature`, in as many passes as its best loop needs. A pass that
-// is given up is planned again without that loop, down to the float64 one that takes anything.
+// is given up is planned again without that loop, down to the float64 one that takes anything. So
+// are the features after it, which would most likely fare the same.
 static gk_status make_passes(progress *state, gk_block *block, int64_t feature,
                              const gk_profile *profile, unsigned excluded) {
     const gk_choice choice = gk_plan_engine(&state->driver->plan, profile, excluded, block);
@@ -109,9 +110,9 @@ static gk_status make_passes(progress *state, gk_block *block, int64_t feature,
         bool gave_up;
         GK_TRY(make_pass(state, &part, feature + first, &gave_up));
         if (gave_up) {
-            part.epilogue = *state->epilogue;
-            GK_TRY(
-                make_passes(state, &part, feature + first, profile, excluded | 1U << choice.loop));
+            part = some_features(block, first, block->features);
+            return make_passes(state, &part, feature + first, profile,
+                               excluded | 1U << choice.loop);
         }
         first += part.features;
     } while (first < block->features);
