@@ -77,6 +77,14 @@ static __device__ __forceinline__ unsigned read_codes(const gk_source &from, int
     return present;
 }
 
+// Bit `digit` of each code, in the order of to_codes.
+static __device__ __forceinline__ unsigned slice_codes(const unsigned (&codes)[8], int digit) {
+    unsigned bits = 0;
+#pragma unroll
+    for (int i = 0; i < 8; i++) bits |= (codes[i] >> digit & 0x01010101U) << i;
+    return bits;
+}
+
 // In the line that starts at feature k, zeroes the codes whose weight is 0. Weights must be 0 or 1.
 static __device__ __forceinline__ void keep_selected(const gk_source &from, int64_t k,
                                                      unsigned (&codes)[8]) {

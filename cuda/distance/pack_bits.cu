@@ -5,14 +5,6 @@
 constexpr int CODE_BITS = 4, PRESENT = CODE_BITS;
 static_assert(1 << CODE_BITS == GK_MAX_CODES);
 
-// Bit `digit` of each code, in the order of to_codes.
-static __device__ __forceinline__ unsigned slice(const unsigned (&codes)[8], int digit) {
-    unsigned bits = 0;
-#pragma unroll
-    for (int i = 0; i < 8; i++) bits |= (codes[i] >> digit & 0x01010101U) << i;
-    return bits;
-}
-
 static __global__ void __launch_bounds__(THREADS, 3)
     pack_bits(const __grid_constant__ gk_source from, gk_patches patches,
               const __grid_constant__ gk_bit_planes planes, gk_plane_storage to) {
@@ -36,7 +28,8 @@ static __global__ void __launch_bounds__(THREADS, 3)
                              for (const unsigned word : codes) strays |= word | (word + headroom);
 #pragma unroll
                              for (int digit = 0; digit < CODE_BITS; digit++)
-                                 if (from.top >> digit) slices[digit][place] = slice(codes, digit);
+                                 if (from.top >> digit)
+                                     slices[digit][place] = slice_codes(codes, digit);
                          });
         __syncthreads();
 
@@ -52,7 +45,7 @@ static __global__ void __launch_bounds__(THREADS, 3)
         if (from.limbs) {
             unsigned weights[8];
             load_aligned(from.limbs + at.first + line * BYTE_LINE, weights);
-            selected = slice(weights, 0);
+            selected = slice_codes(weights, 0);
         }
         const int byte = int(at.first % CHUNK / 8) + 4 * line;
         for (int plane = 0; plane < planes.count; plane++) {

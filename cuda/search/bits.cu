@@ -1,4 +1,5 @@
 // Packs and refines for the screens of bits, whose packed rows are exact.
+#include "distance/codes.cuh"
 #include "search/slabs.cuh"
 #include "search/team.cuh"
 
@@ -8,35 +9,33 @@ static __device__ char *packed_byte(const gk_screen &screen, const gk_screen_sid
            gk_in_slab(int(position % TILE), byte % SLAB_ROW);
 }
 
-// A warp for each position, padding included. A line becomes a byte.
+// A team for each position, padding included. A line of codes becomes a word, whose bits may lie in
+// any order as long as it is the same for every row.
 static __global__ void __launch_bounds__(TEAM_THREADS)
-    pack_bits(const __grid_constant__ gk_screen screen,
-              const __grid_constant__ gk_screen_side side) {
-    const gk_team<> team(screen, 32);
+    pack_bits(const __grid_constant__ gk_screen screen, const __grid_constant__ gk_screen_side side,
+              const __grid_constant__ gk_source from, int team_size) {
+    const gk_team<> team(screen, team_size);
     for (int64_t position = team.index(); position < side.positions; position += team.count()) {
         const int64_t row = gk_row_at(&side, position);
-        const bool real = row < side.given.count;
         int count = 0;
-        for (int byte = team.lane; byte < screen.k_tiles * SLAB_ROW; byte += 32) {
-            unsigned bits = 0;
-            if (real && byte * LINE < team.features) {
-                gk_line values;
-                team.read(side.given, row, byte * LINE, values);
-#pragma unroll
-                for (int i = 0; i < LINE; i++)
-                    bits |= unsigned(values[i] != 0 && byte * LINE + i < team.features) << i;
-            }
-            *packed_byte(screen, side, position, byte) = char(bits);
+        for (int word = team.lane; word < screen.k_tiles * SLAB_ROW / 4; word += team_size) {
+            unsigned codes[8];
+            read_codes(from, row, word * int64_t(BYTE_LINE), codes);
+            const unsigned bits = slice_codes(codes, 0);
+            *(unsigned *)packed_byte(screen, side, position, 4 * word) = bits;
             count += __popc(bits);
         }
-        const gk_rounding sums = {float(team.sum(count)), 0, float(!real)};
+        const gk_rounding sums = {float(team.sum(count)), 0, float(row >= side.given.count)};
         if (team.lane == 0) gk_note_row(&screen, &side, position, row, sums);
     }
 }
 
 gk_status gk_cuda_pack_bits(gk_call *call, const gk_screen *screen, const gk_screen_side *side) {
-    pack_bits<<<gk_blocks_for(call, side->positions, TEAM_THREADS / 32), TEAM_THREADS, 0,
-                gk_stream(call)>>>(*screen, *side);
+    gk_source from = {{}, side->given, screen->metric.features, 0, 1, nullptr, nullptr};
+    from.metric.preparation = GK_TRUTH;
+    const int team_size = gk_team_size(gk_max(from.features / 4, 4 * LINE));
+    pack_bits<<<gk_blocks_for(call, side->positions, TEAM_THREADS / team_size), TEAM_THREADS, 0,
+                gk_stream(call)>>>(*screen, *side, from, team_size);
     return gk_launched();
 }
 

@@ -78,37 +78,50 @@ static __global__ void __launch_bounds__(RUN_THREADS)
     if (held == k) lists.bounds[i] = gk_bound_after(sorting, run_entries[k - 1].distance);
 }
 
-// Sorts each run of RUN entries; or, for lists longer than `merged`, finishes a merge within them.
-static __global__ void __launch_bounds__(RUN_THREADS)
-    sort_runs(gk_lists lists, gk_sorting sorting, int64_t merged) {
-    const int64_t length = length_to_sort(lists, sorting, blockIdx.x);
-    if (length <= merged) return;
-    for (int64_t start = int64_t(blockIdx.y) * RUN; start < length;
-         start += int64_t(gridDim.y) * RUN) {
-        gk_neighbour *entries = gk_list_entries(&lists, blockIdx.x) + start;
-        const int count = int(gk_min(length - start, RUN));
-        for (int at = int(threadIdx.x); at < count; at += int(blockDim.x))
-            run_entries[at] = entries[at];
-        __syncthreads();
-        if (merged)
-            merge_run(count, RUN / 2, false);
-        else
-            sort_run(count);
-        for (int at = int(threadIdx.x); at < count; at += int(blockDim.x))
-            entries[at] = run_entries[at];
+// The lengths of the lists that a launch is for.
+struct length_range {
+    int64_t above, most = INT64_MAX;
+};
+
+// Calls `use(entries, length)` for each of the thread block's lists whose length is in the range.
+template <class Use>
+static __device__ __forceinline__ void for_each_list(const gk_lists &lists, gk_sorting sorting,
+                                                     length_range range, Use use) {
+    for (int64_t i = blockIdx.x; i < lists.count; i += gridDim.x) {
+        const int64_t length = length_to_sort(lists, sorting, i);
+        if (length > range.above && length <= range.most) use(gk_list_entries(&lists, i), length);
     }
+}
+
+// Sorts each run of RUN entries; or, if `merges`, finishes a merge within them.
+static __global__ void __launch_bounds__(RUN_THREADS)
+    sort_runs(gk_lists lists, gk_sorting sorting, length_range range, bool merges) {
+    for_each_list(lists, sorting, range, [&](gk_neighbour *entries, int64_t length) {
+        for (int64_t start = int64_t(blockIdx.y) * RUN; start < length;
+             start += int64_t(gridDim.y) * RUN) {
+            const int count = int(gk_min(length - start, RUN));
+            for (int at = int(threadIdx.x); at < count; at += int(blockDim.x))
+                run_entries[at] = entries[start + at];
+            __syncthreads();
+            if (merges)
+                merge_run(count, RUN / 2, false);
+            else
+                sort_run(count);
+            for (int at = int(threadIdx.x); at < count; at += int(blockDim.x))
+                entries[start + at] = run_entries[at];
+        }
+    });
 }
 
 // One step of the merge of sorted parts of `merged` entries, between entries of different runs.
 static __global__ void merge_step(gk_lists lists, gk_sorting sorting, int64_t merged,
                                   int64_t stride) {
-    const int64_t length = length_to_sort(lists, sorting, blockIdx.x);
-    if (length <= merged) return;
-    gk_neighbour *entries = gk_list_entries(&lists, blockIdx.x);
-    const int64_t pairs = gk_min(length / 2 + stride, length),
-                  step = int64_t(gridDim.y) * blockDim.x;
-    for (int64_t pair = blockIdx.y * blockDim.x + threadIdx.x; pair < pairs; pair += step)
-        exchange(entries, length, pair, stride, stride == merged);
+    for_each_list(lists, sorting, {merged}, [&](gk_neighbour *entries, int64_t length) {
+        const int64_t pairs = gk_min(length / 2 + stride, length),
+                      step = int64_t(gridDim.y) * blockDim.x;
+        for (int64_t pair = blockIdx.y * blockDim.x + threadIdx.x; pair < pairs; pair += step)
+            exchange(entries, length, pair, stride, stride == merged);
+    });
 }
 
 // A thread for each sorted list cuts it at k, or at its first vacant place.
@@ -133,17 +146,23 @@ static int threads_for(int64_t entries) {
     return int(gk_max(gk_power_of_two_from(entries) / (RUN / RUN_THREADS), 32));
 }
 
+// Within a radius, most lists are short and a few may be very long. So each short list has a warp,
+// and the large thread blocks are few and look for the others.
 static gk_status sort_wholly(gk_call *call, const gk_lists &lists, gk_sorting sorting) {
+    constexpr int SHORT = 256;
     const cudaStream_t stream = gk_stream(call);
+    sort_runs<<<unsigned(lists.count), 32, SHORT * sizeof(gk_neighbour), stream>>>(
+        lists, sorting, {0, SHORT}, false);
     const int64_t run = gk_min(sorting.longest, RUN), bytes = run * int64_t(sizeof(gk_neighbour));
-    const dim3 grid = gk_grid_over_lists(lists.count, sorting.longest, RUN);
-    sort_runs<<<grid, threads_for(run), bytes, stream>>>(lists, sorting, 0);
+    const dim3 grid = gk_grid_over_lists(gk_blocks_for(call, lists.count, 1), sorting.longest, RUN);
+    if (sorting.longest > SHORT)
+        sort_runs<<<grid, threads_for(run), bytes, stream>>>(lists, sorting, {SHORT}, false);
     for (int64_t merged = RUN; merged < sorting.longest; merged *= 2) {
         GK_TRY(gk_launched());
         GK_TRY(gk_checkpoint(call));
         for (int64_t stride = merged; stride >= RUN; stride /= 2)
             merge_step<<<grid, RUN_THREADS, 0, stream>>>(lists, sorting, merged, stride);
-        sort_runs<<<grid, RUN_THREADS, bytes, stream>>>(lists, sorting, merged);
+        sort_runs<<<grid, RUN_THREADS, bytes, stream>>>(lists, sorting, {merged}, true);
     }
     cut_lists<<<unsigned(gk_ceil_div(lists.count, WRITE_THREADS)), WRITE_THREADS, 0, stream>>>(
         lists, sorting);

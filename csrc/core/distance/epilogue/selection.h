@@ -45,6 +45,19 @@ GK_INLINE int64_t gk_list_reserve(const gk_lists *lists, int64_t i, int64_t coun
 #endif
 }
 
+// The same for one place. Where a list takes most pairs, a warp's lanes would queue for its length,
+// so those that arrive together with the same list reserve their places at once.
+GK_INLINE int64_t gk_list_reserve_one(const gk_lists *lists, int64_t i) {
+#ifdef __CUDA_ARCH__
+    const unsigned peers = __match_any_sync(__activemask(), (int)i);
+    const int rank = __popc(peers & ((1U << threadIdx.x % 32) - 1));
+    const int64_t first = rank == 0 ? gk_list_reserve(lists, i, __popc(peers)) : 0;
+    return __shfl_sync(peers, first, __ffs((int)peers) - 1) + rank;
+#else
+    return gk_list_reserve(lists, i, 1);
+#endif
+}
+
 // Row i wants a pair if `distance <= bound`, the distance being rounded to the result's type. So
 // NaN is never wanted. The bound may be infinite or negative, and is constant during a pass.
 GK_INLINE double gk_selection_bound(const gk_selection *selection, int64_t i) {
@@ -59,6 +72,6 @@ GK_INLINE void gk_select_pair(const gk_selection *selection, int64_t i, int64_t 
     const gk_neighbour found = {distance, selection->first_index + j};
     if (!(distance <= gk_selection_bound(selection, i))) return;
     if (found.index == i + selection->own_index) return;
-    const int64_t at = gk_list_reserve(lists, i, 1);
+    const int64_t at = gk_list_reserve_one(lists, i);
     if (at < gk_list_capacity(lists, i)) gk_list_entries(lists, i)[at] = found;
 }

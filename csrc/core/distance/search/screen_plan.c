@@ -150,8 +150,8 @@ static bool plan_method(gk_screener *self) {
         return features <= MOST_SCANNED_FEATURES && (forced || suits);
     }
     self->method = fuses ? GK_FUSED : GK_IN_STEPS;
-    // Refining reads whole rows at random, and so does the CPU's packing.
-    self->copies = (fuses || !bits) && has_strided_rows(rows);
+    // Packing and refining read whole rows, in a scrambled order.
+    self->copies = has_strided_rows(rows);
     const bool pays = fuses ? plan_fused(self) : plan_steps(self);
     if (bits) return features <= GK_MOST_SCREENED_BITS && (forced || pays);
     return features <= GK_MOST_SCREENED_FEATURES &&
