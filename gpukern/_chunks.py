@@ -17,7 +17,9 @@ from gpukern._libraries import is_instance
 Edges = Sequence[int]  # Where the chunks start along an axis, and then its length.
 Box = tuple[range, ...]  # A span along each axis.
 
-_TASK_BYTES = 1 << 20  # Small chunks go to a thread in groups of this size.
+# Chunks go to a thread in groups of at least this size. Each task holds the GIL for a while, so the
+# size is multiplied by the number of threads over this many.
+_TASK_BYTES, _FEW_THREADS = 1 << 20, 4
 _OVERHANG_BYTES = 32 << 20  # What may be decoded beyond even a small block, for the next one.
 
 
@@ -89,7 +91,8 @@ class ChunkReader:
         self.chunk = height, width = usual_size(edges[0]), usual_size(edges[1])
         self._group = [sys.maxsize] * 2  # How many chunks one task decodes, along each axis.
         if self._threads > 1:
-            chunks = max(_TASK_BYTES // max(height * width * dtype.itemsize, 1), 1)
+            task_bytes = _TASK_BYTES * max(self._threads // _FEW_THREADS, 1)
+            chunks = max(task_bytes // max(height * width * dtype.itemsize, 1), 1)
             across = max(min(chunks, len(edges[1]) - 1), 1)
             self._group = [chunks // across, across]
 

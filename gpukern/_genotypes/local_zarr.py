@@ -37,7 +37,9 @@ class LocalZarr:
 
     def _decode(self, place: tuple[int, ...]) -> NDArray[np.int8]:
         try:
-            data = (self._folder / self._key(place)).read_bytes()
+            # Paths and buffers would double the time for which this holds the GIL.
+            with open(f"{self._folder}/{self._key(place)}", "rb", buffering=0) as file:
+                data = file.read()
         except FileNotFoundError:
             if not self._folder.is_dir():
                 raise

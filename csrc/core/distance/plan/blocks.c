@@ -49,10 +49,11 @@ static void demand_inputs(const gk_call *call, const gk_job *job, job_demand *de
     demand->feature_bytes = job->weights ? 8 : 0;
     demand->lazy[GK_A] = is_lazy(a), demand->lazy[GK_B] = is_lazy(b);
     demand->grain = is_lazy(b) ? b->chunk[1] : is_lazy(a) ? a->chunk[1] : 1;
-    // Narrowed values leave most of their buffers unused, unless one of them is a stray.
-    const bool narrowed =
-        demand->input_bytes > STREAMED_BYTES / 2 && gk_travels_narrowed(call, &job->metric, b);
-    demand->streamed_bytes = STREAMED_BYTES * (narrowed ? 4 : 1);
+    // Two-bit codes are made as they are sent, and the link idles as each block starts. Narrowed
+    // ones also leave most of their buffers unused, unless a value is a stray.
+    const bool coded = demand->input_bytes > STREAMED_BYTES / 2 &&
+                       (b->bed || gk_travels_narrowed(call, &job->metric, b));
+    demand->streamed_bytes = STREAMED_BYTES * (coded ? 4 : 1);
     demand->fixed_bytes = demand->kept_bytes =
         (double)b->kept_bytes + sides * (double)a->kept_bytes;
     // Moments are not counted: they are measured while the other shares are still empty.
