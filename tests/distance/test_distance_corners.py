@@ -186,3 +186,13 @@ def test_weighted_constant_rows_have_no_correlation(route, features):
     rng = seeded(features)
     X, w = np.repeat(rng.normal(size=(12, 1)), features, axis=1), rng.uniform(2, 100, features)
     assert np.isnan(route.cdist(rng.normal(size=(1, features)), X, "correlation", w=w)).all()
+
+
+@pytest.mark.parametrize("kind", ["fractions", "one far row", "whole"])
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "jensenshannon", "braycurtis"])
+def test_the_totals_of_many_rows_are_shared_among_threads(route, metric, kind):
+    X = seeded(metric).random((40_000, 9)) + 0.1
+    X = np.ceil(9 * X) if kind == "whole" else X
+    X[-1] += 1e9 * (kind == "one far row")
+    with gpukern.config(threads=3):
+        check_cdist(route.forcing("bytes" if kind == "whole" else None), X[:3], X, metric)

@@ -75,5 +75,5 @@ gk_status gk_radius_neighbours(gk_call *call, const gk_job *job, double radius,
                                const gk_within *within);
 
 // For each row of `a`, on the host: its mean as `shift` + `residual`, and as `scale` the sum of
-// its squared deviations.
+// its squared deviations. The metric must be "scatter".
 gk_status gk_spread(gk_call *call, const gk_job *job, gk_row_map *rows);

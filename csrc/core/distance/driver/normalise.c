@@ -1,9 +1,11 @@
 // What must be known of whole rows before any pair is formed: the maps that centre or scale them,
 // and the totals that a finish needs. What this finds can allow a faster formula (plan/formula.c).
 #include <float.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "core/distance/driver/driver.h"
+#include "cpu/pool.h"
 
 // A GPU cannot be interrupted while it measures, so longer rows are taken in parts.
 enum { MOST_FEATURES = 1 << 22 };
@@ -11,13 +13,41 @@ enum { MOST_FEATURES = 1 << 22 };
 enum { MOMENT_DOUBLES = 4 };
 static_assert(sizeof(gk_moments) == MOMENT_DOUBLES * sizeof(double), "they are copied as doubles");
 
+// What the host does for each of some rows. With few rows on the other side, that can take longer
+// than all the pairs, so threads share it.
+typedef struct visiting visiting;
+typedef void row_visitor(visiting *work, int64_t row);
+struct visiting {
+    const gk_driver *driver;
+    const gk_operand *operand;
+    row_visitor *visit;
+    int64_t first, count;
+    const gk_moments *moments; // Of those rows, if they have just been measured.
+    atomic_bool cancels;       // Set by `start_map`.
+};
+
+enum { ROWS_IN_A_TASK = 1 << 14 };
+
+static void visit_some(void *context, int64_t index, int worker) {
+    (void)worker;
+    visiting *work = context;
+    const int64_t end = gk_min((index + 1) * ROWS_IN_A_TASK, work->count);
+    for (int64_t i = index * ROWS_IN_A_TASK; i < end; i++) work->visit(work, work->first + i);
+}
+
+static gk_status visit_rows(visiting *work) {
+    gk_call *call = work->driver->call;
+    const int64_t tasks = gk_ceil_div(work->count, ROWS_IN_A_TASK);
+    return gk_parallel(call, call->threads, tasks, visit_some, work);
+}
+
 // One reading of an operand, band by band.
 typedef struct {
     gk_driver *driver;
     gk_side side;
     gk_profile *profile; // Collects the range of the values, until one is not whole; or NULL.
     // Takes each row's moments, about its map's shift if it has a map; or NULL to measure nothing.
-    void (*take)(const gk_metric *metric, gk_operand *operand, int64_t row, gk_moments moments);
+    row_visitor *take;
     gk_moments *total, *part; // Of a band, on the host.
     gk_moments *resident;
 } reading;
@@ -65,9 +95,9 @@ static gk_status read_band(const reading *work, gk_span span) {
             GK_TRY(gk_operand_inspect(driver->call, operand, span, &rows, work->profile));
         GK_TRY(work->take ? measure_span(work, span, &rows) : gk_poll(driver->call));
     }
-    for (int64_t i = 0; work->take && i < span.rows; i++)
-        work->take(&driver->job->metric, operand, span.row + i, work->total[i]);
-    return GK_OK;
+    if (!work->take) return GK_OK;
+    return visit_rows(
+        &(visiting){driver, operand, work->take, span.row, span.rows, work->total, false});
 }
 
 static gk_status read_operand(reading work) {
@@ -98,6 +128,16 @@ static gk_status read_operands(reading work) {
     return GK_OK;
 }
 
+// Visits all rows of the operands.
+static gk_status visit_operands(visiting *work) {
+    for (int side = GK_B; side >= last_side(work->driver); side--) {
+        work->operand = &work->driver->operands[side];
+        work->count = rows_of(work->driver, side);
+        GK_TRY(visit_rows(work));
+    }
+    return GK_OK;
+}
+
 static double inverse_root(double squares) {
     return squares > 0 && isfinite(squares) ? 1 / sqrt(squares) : NAN;
 }
@@ -108,19 +148,21 @@ static double weight_of(const gk_metric *metric, gk_moments of) {
 
 // Formulas that divide by a row's sum are valid only if the row has no negative value. A row that
 // has one is marked with a sum of -1.
-static void take_totals(const gk_metric *metric, gk_operand *operand, int64_t row, gk_moments of) {
+static void take_totals(visiting *work, int64_t row) {
+    const gk_metric *metric = &work->driver->job->metric;
+    const gk_moments of = work->moments[row - work->first];
     const bool divides = metric->preparation <= GK_TRUTH || metric->preparation == GK_UNIT_SUM;
     const double sum = !divides ? of.first : of.negatives > 0 ? -1 : fabs(of.first);
-    operand->totals[row] =
+    work->operand->totals[row] =
         (gk_row_totals){.sum = sum, .squares = of.second, .mean = of.first / weight_of(metric, of)};
 }
 
-// `of` has the moments about a first estimate of the mean. This sets the map's residual to the
+// The moments are about a first estimate of the mean. This sets the map's residual to the
 // error of that estimate, and its scale to the sum of squares about the corrected mean.
-static void take_spread(const gk_metric *metric, gk_operand *operand, int64_t row, gk_moments of) {
-
-    gk_row_map *map = operand->maps + row;
-    map->residual = of.first / weight_of(metric, of);
+static void take_spread(visiting *work, int64_t row) {
+    const gk_moments of = work->moments[row - work->first];
+    gk_row_map *map = work->operand->maps + row;
+    map->residual = of.first / weight_of(&work->driver->job->metric, of);
     const double spread = of.second - of.first * map->residual;
     map->scale = spread <= 8 * DBL_EPSILON * of.second ? 0 : spread; // A constant row.
 }
@@ -133,58 +175,65 @@ static gk_status measure_totals(gk_driver *driver, gk_profile *profile) {
     return read_operands((reading){.driver = driver, .profile = profile, .take = take_totals});
 }
 
-// Turns the totals into maps. Except for GK_UNIT_SUM, `scale` is left holding the row's sum of
-// squares, which `normalise` turns into a factor.
-static gk_status make_maps(gk_driver *driver, gk_preparation preparation) {
-    const bool centres = preparation == GK_CENTRED || preparation == GK_CENTRED_UNIT_LENGTH;
-    // Squares about the mean can be had from those about 0, unless that would cancel too much.
-    const double least_share = driver->plan.single ? 1e-6 : 0.125;
-    bool cancels = preparation == GK_CENTRED || driver->job->metric.skips;
-    for (int side = GK_B; side >= last_side(driver); side--) {
-        gk_operand *operand = &driver->operands[side];
-        const int64_t rows = rows_of(driver, side);
-        GK_TRY(gk_allocate_host(driver->call, rows * (int64_t)sizeof(gk_row_map), &operand->maps));
-        for (int64_t i = 0; i < rows; i++) {
-            gk_row_totals *totals = operand->totals + i;
-            const double mean = centres ? totals->mean : 0;
-            const double spread = centres ? totals->squares - totals->sum * mean : totals->squares;
-            operand->maps[i] = (gk_row_map){mean, 0, spread};
-            cancels |= !(spread >= least_share * totals->squares && isfinite(spread));
-            if (preparation != GK_UNIT_SUM) continue;
-            if (totals->sum == 0) totals->sum = -1;
-            operand->maps[i].scale = totals->sum < 0 ? 0 : 1 / totals->sum;
-        }
+static bool centres(const gk_metric *metric) {
+    return metric->preparation == GK_CENTRED || metric->preparation == GK_CENTRED_UNIT_LENGTH;
+}
+
+// Turns a row's totals into its map. Except for GK_UNIT_SUM, `scale` is left holding the row's sum
+// of squares, which `finish_map` turns into a factor.
+static void start_map(visiting *work, int64_t row) {
+    const gk_metric *metric = &work->driver->job->metric;
+    gk_row_totals *totals = work->operand->totals + row;
+    gk_row_map *map = work->operand->maps + row;
+    if (metric->preparation == GK_UNIT_SUM) {
+        if (totals->sum == 0) totals->sum = -1;
+        *map = (gk_row_map){0, 0, totals->sum < 0 ? 0 : 1 / totals->sum};
+    } else if (!centres(metric)) {
+        *map = (gk_row_map){0, 0, totals->squares};
+    } else {
+        // Squares about the mean can be had from those about 0, unless that would cancel too much.
+        const double least_share = work->driver->plan.single ? 1e-6 : 0.125;
+        const double spread = totals->squares - totals->sum * totals->mean;
+        *map = (gk_row_map){totals->mean, 0, spread};
+        if (!work->cancels && !(spread >= least_share * totals->squares && isfinite(spread)))
+            work->cancels = true;
     }
-    if (!centres || !cancels) return GK_OK;
+}
+
+static gk_status make_maps(gk_driver *driver) {
+    const gk_metric *metric = &driver->job->metric;
+    for (int side = GK_B; side >= last_side(driver); side--)
+        GK_TRY(gk_allocate_host(driver->call, rows_of(driver, side) * (int64_t)sizeof(gk_row_map),
+                                &driver->operands[side].maps));
+    visiting work = {.driver = driver,
+                     .visit = start_map,
+                     .cancels = metric->preparation == GK_CENTRED || metric->skips};
+    GK_TRY(visit_operands(&work));
+    if (!centres(metric) || !work.cancels) return GK_OK;
     return read_operands((reading){.driver = driver, .take = take_spread});
 }
 
-static gk_status normalise(gk_driver *driver) {
-    const gk_preparation preparation = driver->job->metric.preparation;
-    GK_TRY(make_maps(driver, preparation));
-    if (preparation == GK_UNIT_SUM) return GK_OK;
-    for (int side = GK_B; side >= last_side(driver); side--) {
-        gk_row_map *maps = driver->operands[side].maps;
-        for (int64_t i = 0; i < rows_of(driver, side); i++) {
-            maps[i].scale = preparation == GK_CENTRED ? 1 : inverse_root(maps[i].scale);
-            // A row may have no length as a whole, and yet have one on the features that it shares.
-            if (driver->job->metric.skips && isnan(maps[i].scale)) maps[i] = (gk_row_map){0, 0, 1};
-        }
-    }
-    return GK_OK;
+static void finish_map(visiting *work, int64_t row) {
+    const gk_metric *metric = &work->driver->job->metric;
+    gk_row_map *map = work->operand->maps + row;
+    map->scale = metric->preparation == GK_CENTRED ? 1 : inverse_root(map->scale);
+    // A row may have no length as a whole, and yet have one on the features that it shares.
+    if (metric->skips && isnan(map->scale)) *map = (gk_row_map){0, 0, 1};
 }
 
-// Completes the totals for gk_whole_angle.
-static void find_lengths(gk_driver *driver) {
-    const gk_metric *metric = &driver->job->metric;
-    for (int side = GK_B; side >= last_side(driver); side--) {
-        for (int64_t i = 0; i < rows_of(driver, side); i++) {
-            gk_row_totals *row = driver->operands[side].totals + i;
-            if (metric->preparation == GK_UNIT_LENGTH) row->sum = 0;
-            row->inverse_length = inverse_root(
-                gk_determinant(metric->weights.total, row->squares, row->sum, row->sum));
-        }
-    }
+static gk_status normalise(gk_driver *driver) {
+    GK_TRY(make_maps(driver));
+    if (driver->job->metric.preparation == GK_UNIT_SUM) return GK_OK;
+    return visit_operands(&(visiting){.driver = driver, .visit = finish_map});
+}
+
+// Completes a row's totals for gk_whole_angle.
+static void find_length(visiting *work, int64_t row) {
+    const gk_metric *metric = &work->driver->job->metric;
+    gk_row_totals *totals = work->operand->totals + row;
+    if (metric->preparation == GK_UNIT_LENGTH) totals->sum = 0;
+    totals->inverse_length = inverse_root(
+        gk_determinant(metric->weights.total, totals->squares, totals->sum, totals->sum));
 }
 
 // Whether no row has a negative value, or a sum that float32 could not hold.
@@ -220,7 +269,8 @@ static gk_status prepare(gk_driver *driver, bool reformulates) {
     GK_TRY(metric->skips ? read_operands((reading){.driver = driver, .profile = &profile})
                          : measure_totals(driver, &profile));
     if (gk_prefers_exact(plan, job, &profile, 0)) {
-        if (!metric->skips) find_lengths(driver);
+        if (!metric->skips)
+            GK_TRY(visit_operands(&(visiting){.driver = driver, .visit = find_length}));
         const gk_metric given = *metric;
         gk_exact_formula(&given, &profile, metric);
         return GK_OK;
@@ -249,7 +299,7 @@ gk_status gk_spread(gk_call *call, const gk_job *job, gk_row_map *rows) {
     gk_driver driver;
     gk_status status = gk_driver_open(&driver, call, job, &result);
     if (status == GK_OK) status = measure_totals(&driver, NULL);
-    if (status == GK_OK) status = make_maps(&driver, GK_CENTRED);
+    if (status == GK_OK) status = make_maps(&driver);
     if (status == GK_OK) memcpy(rows, driver.operands[GK_B].maps, count * sizeof *rows);
     gk_driver_close(&driver);
     return status;
