@@ -99,11 +99,12 @@ sanitize-address sanitize-thread: $(VENV)/.develop
 		PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/$@/lib:$(CURDIR) \
 		$(PYTEST) --capture=sys -k "$(TESTS)"
 
-# NVIDIA's Python bindings make failing API calls as they load, which memcheck would count.
+# NVIDIA's Python bindings make failing API calls as they load, which memcheck would count. The
+# host's backtraces keep Python's frames alive, with their arrays, which the tests take for leaks.
 sanitize-cuda: $(VENV)/.develop build ## Test the kernels under compute-sanitizer; needs a GPU
 	for tool in memcheck racecheck initcheck synccheck; do \
 		GPUKERN_REQUIRE_GPU=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-			--report-api-errors no $(PYTEST) -m "sanitize and gpu" || exit; \
+			--report-api-errors no --show-backtrace device $(PYTEST) -m "sanitize and gpu" || exit; \
 	done
 
 clean: ## Remove what was built and installed

@@ -7,6 +7,7 @@ from distance_reference import check_cdist, check_matrix, check_pdist
 from routes import ISAS, Route, has_gram, resident_route
 
 import gpukern
+from gpukern import _native
 
 METRICS = ["sqeuclidean", "euclidean", "cosine", "correlation", "seuclidean"]
 each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -173,7 +174,10 @@ def test_large_inputs_with_the_choice_left_open(kind, dtype):
     np.testing.assert_array_equal(result, result.T)
     loop = "gram-float" if dtype is np.float32 and kind != "tight-clusters" else "gram-double"
     finishes = has_gram("cuda", dtype if loop == "gram-float" else np.float64)
-    if finishes and (kind, dtype) != ("tight-clusters", np.float64):
+    if (kind, dtype) == ("tight-clusters", np.float32) and _native.CUDA_ARCHS == "80-ptx":
+        # On a later card, that code's float64 product may be rated below the float32 loop.
+        assert route.loops in ({"gram-double"}, {"float"})
+    elif finishes and (kind, dtype) != ("tight-clusters", np.float64):
         assert route.loops == {loop}
     else:
         assert route.engines == {"direct"}
