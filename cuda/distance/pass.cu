@@ -1,11 +1,13 @@
 // What follows a tile loop: making doubtful sums again, and adding the splits in a fixed order.
-#include <utility>
-
 #include "distance/tiles.cuh"
 
-// A thread takes ROWS rows of one column, so that several loads are in flight together. `SUMS` is
-// at least the metric's.
-template <int SUMS, int ROWS>
+// A thread takes so many rows of one column, so that several loads are in flight together.
+static constexpr int fold_rows(int sums) {
+    return sums <= 2 ? 4 : sums <= 4 ? 2 : 1;
+}
+
+// `SUMS` is at least the metric's.
+template <int SUMS, int ROWS = fold_rows(SUMS)>
 static __global__ void __launch_bounds__(THREADS, 4)
     fold(const __grid_constant__ gk_metric metric, const double *sums, int splits,
          const __grid_constant__ gk_epilogue epilogue) {
@@ -41,12 +43,12 @@ static __global__ void __launch_bounds__(THREADS, 4)
 
 static gk_status launch_fold(gk_call *call, const gk_metric &metric, const double *sums, int splits,
                              const gk_epilogue &epilogue) {
-    const auto [kernel, rows] = metric.sums == 1   ? std::pair(fold<1, 4>, 4)
-                                : metric.sums == 2 ? std::pair(fold<2, 4>, 4)
-                                : metric.sums <= 4 ? std::pair(fold<4, 2>, 2)
-                                                   : std::pair(fold<GK_MAX_SUMS, 1>, 1);
     const int64_t blocks =
-        gk_ceil_div(epilogue.columns, THREADS) * gk_ceil_div(epilogue.rows, rows);
+        gk_ceil_div(epilogue.columns, THREADS) * gk_ceil_div(epilogue.rows, fold_rows(metric.sums));
+    const auto kernel = metric.sums == 1   ? fold<1>
+                        : metric.sums == 2 ? fold<2>
+                        : metric.sums <= 4 ? fold<4>
+                                           : fold<GK_MAX_SUMS>;
     kernel<<<unsigned(blocks), THREADS, 0, gk_stream(call)>>>(metric, sums, splits, epilogue);
     return gk_launched();
 }
