@@ -17,9 +17,7 @@ from gpukern._libraries import is_instance
 Edges = Sequence[int]  # Where the chunks start along an axis, and then its length.
 Box = tuple[range, ...]  # A span along each axis.
 
-# Chunks go to a thread in groups of at least this size. Each task holds the GIL for a while, so the
-# size is multiplied by the number of threads over this many.
-_TASK_BYTES, _FEW_THREADS = 1 << 20, 4
+_TASK_BYTES = 1 << 20  # Small chunks go to a thread in groups of at least this size.
 _OVERHANG_BYTES = 32 << 20  # What may be decoded beyond even a small block, for the next one.
 
 
@@ -88,13 +86,18 @@ class ChunkReader:
         self._ahead: dict[Box, _Block] = {}  # Started early, one for each walk.
         limit = _config.options.memory_limit
         self._overhang = min(limit // 4 or _OVERHANG_BYTES, _OVERHANG_BYTES) // dtype.itemsize
-        self.chunk = height, width = usual_size(edges[0]), usual_size(edges[1])
-        self._group = [sys.maxsize] * 2  # How many chunks one task decodes, along each axis.
-        if self._threads > 1:
-            task_bytes = _TASK_BYTES * max(self._threads // _FEW_THREADS, 1)
-            chunks = max(task_bytes // max(height * width * dtype.itemsize, 1), 1)
-            across = max(min(chunks, len(edges[1]) - 1), 1)
-            self._group = [chunks // across, across]
+        self.chunk = usual_size(edges[0]), usual_size(edges[1])
+        self._group: list[int] = []  # How many chunks one task decodes, along each axis.
+
+    def _choose_group(self, box: Box) -> list[int]:
+        """Many threads would queue for the GIL, so they get larger tasks, if each still has one."""
+        if self._threads == 1:
+            return [sys.maxsize] * 2
+        share = len(box[0]) * len(box[1]) * self._dtype.itemsize // self._threads
+        task_bytes = max(min(_TASK_BYTES * self._threads // 4, share), _TASK_BYTES)
+        chunks = max(task_bytes // max(self.chunk[0] * self.chunk[1] * self._dtype.itemsize, 1), 1)
+        across = max(min(chunks, len(self._edges[1]) - 1), 1)
+        return [chunks // across, across]
 
     def _cancel(self) -> None:
         if self._pool is not None:
@@ -112,6 +115,7 @@ class ChunkReader:
             raise
 
     def _read(self, box: Box) -> NDArray[Any]:
+        self._group = self._group or self._choose_group(box)  # Kept, so that blocks are cut alike.
         following = self._following(box) if self._threads > 1 else None
         self._walked.append(box)
         block = self._ahead.pop(box) if box in self._ahead else self._start(box)
