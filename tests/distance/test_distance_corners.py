@@ -5,6 +5,7 @@ import pytest
 from distance_inputs import Sliceable, keywords, seeded, values
 from distance_reference import METRICS, check_cdist
 from numpy.testing import assert_allclose, assert_array_equal
+from routes import Route
 from scipy.spatial import distance
 
 import gpukern
@@ -196,3 +197,13 @@ def test_the_totals_of_many_rows_are_shared_among_threads(route, metric, kind):
     X[-1] += 1e9 * (kind == "one far row")
     with gpukern.config(threads=3):
         check_cdist(route.forcing("bytes" if kind == "whole" else None), X[:3], X, metric)
+
+
+@pytest.mark.gpu
+def test_long_rows_are_measured_in_batches_under_a_limit():
+    """Each row has a mean of its own, far from zero, so it is measured again about that."""
+    X = seeded().random((60, 2**18)) + 100 * np.arange(1, 61)[:, None]
+    route = Route("cuda", resident=True)
+    with gpukern.config(memory_limit=400_000):
+        result = route.cdist(X[:2], X, "correlation")
+    assert_allclose(result, distance.cdist(X[:2], X, "correlation"), 0, 1e-12)

@@ -49,8 +49,8 @@ static void demand_inputs(const gk_call *call, const gk_job *job, job_demand *de
     demand->feature_bytes = job->weights ? 8 : 0;
     demand->lazy[GK_A] = is_lazy(a), demand->lazy[GK_B] = is_lazy(b);
     demand->grain = is_lazy(b) ? b->chunk[1] : is_lazy(a) ? a->chunk[1] : 1;
-    // Two-bit codes are made as they are sent, and the link idles as each block starts. Narrowed
-    // ones also leave most of their buffers unused, unless a value is a stray.
+    // Inputs that travel as two-bit codes get larger blocks. The link to a GPU waits while each
+    // block's first codes are made, and narrowed values fill little of their buffers.
     const bool coded = demand->input_bytes > STREAMED_BYTES / 2 &&
                        (b->bed || gk_travels_narrowed(call, &job->metric, b));
     demand->streamed_bytes = STREAMED_BYTES * (coded ? 4 : 1);
@@ -175,8 +175,9 @@ static gk_status cut_job(gk_call *call, const job_demand *demand, gk_plan *plan)
 
     // The smallest block has half a panel of rows on each side, which packing pads to whole ones.
     const double panel_bytes = (double)panel * row_bytes(demand, LEAST_DEPTH);
-    const double least = fmax(fmax(panel_bytes, 2 * (double)panel * 8 * LEAST_DEPTH),
-                              demand->result.row_bytes + demand->result.pair_bytes);
+    const double packed_bytes = 2 * (double)panel * LEAST_DEPTH * sizeof(double);
+    const double least =
+        fmax(fmax(panel_bytes, packed_bytes), demand->result.row_bytes + demand->result.pair_bytes);
     const bool crowded =
         (double)budget < floor(wanted) && 3 * demand->kept_bytes > 2 * (double)budget;
     if (share < least || crowded) return too_small(demand, budget, least);

@@ -305,8 +305,12 @@ static gk_status search_radius(gk_search *search) {
     if (search->job->self && search->answered == 0)
         GK_TRY(gk_budget(call, (int64_t)MIRROR_SHARE * MOST_MIRROR_BYTES, &budget));
     if (budget / MIRROR_SHARE < LEAST_MIRROR_BYTES) budget = 0;
-    // Everything else is planned within what the mirror leaves.
-    if (limit > 0) call->memory_limit -= budget / MIRROR_SHARE;
+    if (limit > 0) { // Everything else is planned within what the mirror leaves, or without it.
+        call->memory_limit -= budget / MIRROR_SHARE;
+        gk_plan plan;
+        if (gk_plan_blocks(call, search->job, &search->result, &plan) != GK_OK)
+            call->memory_limit = limit, budget = 0;
+    }
     const gk_status status = walk_radius(search, budget / MIRROR_SHARE);
     call->memory_limit = limit;
     return status;
