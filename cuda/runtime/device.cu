@@ -1,6 +1,8 @@
 // Finding GPUs, saying why they cannot be used, and making one current.
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "runtime/runtime.cuh"
 
@@ -24,6 +26,27 @@ static int gpu_count;
 static cudaError_t discovery;
 static bool forked;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+// How many times a GPU has been entered and not yet left: by all threads, and by each one.
+static intptr_t entries;
+static pthread_key_t own_entries;
+
+static void count_entries(intptr_t change) {
+    pthread_setspecific(own_entries, (void *)(intptr_t(pthread_getspecific(own_entries)) + change));
+    __atomic_fetch_add(&entries, change, __ATOMIC_SEQ_CST);
+}
+
+static void forget_entries(void *of_ended_thread) {
+    __atomic_fetch_sub(&entries, intptr_t(of_ended_thread), __ATOMIC_SEQ_CST);
+}
+
+// exit() takes CUDA's runtime apart, which would crash a daemon thread that is still in a call.
+// Python ends such a thread at its next poll, so wait for that, though not for ever.
+static void await_calls() {
+    const double deadline = gk_seconds() + 2;
+    while (!forked && __atomic_load_n(&entries, __ATOMIC_SEQ_CST) > 0 && gk_seconds() < deadline)
+        usleep(1000);
+}
 
 static const char *const SPAWN =
     "CUDA cannot be used in a process forked after it started; start workers with "
@@ -74,6 +97,7 @@ static void discover() {
     if (discovery != cudaSuccess) return;
     gpu_count = (int)gk_min(gpu_count, GK_MAX_GPUS);
     pthread_atfork(nullptr, nullptr, [] { forked = true; });
+    if (pthread_key_create(&own_entries, forget_entries)) discovery = cudaErrorOperatingSystem;
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     if (!library || !load(library, "cuDeviceGet", &driver.get_device) ||
         !load(library, "cuDevicePrimaryCtxRetain", &driver.retain_primary_context) ||
@@ -158,6 +182,12 @@ static __global__ void __launch_bounds__(WGMMA_BOUND) probe() {}
 static __global__ void __launch_bounds__(2 * WGMMA_BOUND) probe() {}
 #endif
 
+static gk_status push_context(int device) {
+    GK_CUDA_TRY((cudaError_t)driver.push_context(gpus[device].context));
+    count_entries(1);
+    return GK_OK;
+}
+
 static gk_status open_device(int device) {
     auto *gpu = &gpus[device];
     GK_CUDA_TRY(gpu->fault);
@@ -165,7 +195,7 @@ static gk_status open_device(int device) {
     GK_CUDA_TRY((cudaError_t)driver.get_device(&handle, device));
     if (!gpu->context)
         GK_CUDA_TRY((cudaError_t)driver.retain_primary_context(&gpu->context, handle));
-    GK_CUDA_TRY((cudaError_t)driver.push_context(gpu->context));
+    GK_TRY(push_context(device));
     cudaFuncAttributes attributes;
     cudaError_t error = cudaFuncGetAttributes(&attributes, probe);
     if (error == cudaSuccess) {
@@ -174,6 +204,7 @@ static gk_status open_device(int device) {
         error = gk_cuda_create_pool(device, &gpu->card);
     }
     gk_cuda_leave();
+    if (error == cudaSuccess) (void)atexit(await_calls); // After CUDA's own, so that it runs first.
     if (error != cudaErrorMemoryAllocation) gpu->fault = error;
     return gk_cuda_check(error);
 }
@@ -182,12 +213,13 @@ gk_status gk_cuda_enter(int device) {
     GK_TRY(check_number(device));
     GK_TRY(ensure(&gpus[device].described, read_card, device));
     GK_TRY(ensure(&gpus[device].open, open_device, device));
-    return gk_cuda_check((cudaError_t)driver.push_context(gpus[device].context));
+    return push_context(device);
 }
 
 void gk_cuda_leave() {
     void *context;
     driver.pop_context(&context);
+    count_entries(-1);
 }
 
 gk_status gk_cuda_select(int device) {

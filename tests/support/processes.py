@@ -13,5 +13,5 @@ def run_python(source, **environment):
     done = subprocess.run(
         command, env=inherited | environment, capture_output=True, text=True, timeout=120
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), f"status {done.returncode}: {done.stderr}"
     return done.stdout.strip()
