@@ -212,13 +212,31 @@ def test_a_root_magnifies_the_rounding_of_weights(device):
     assert route.loops == on_gpu(route, "table")
 
 
+def least_limit(function, *args, **options):
+    """The bytes that the call says it needs, when it is refused."""
+    with gpukern.config(memory_limit=1), pytest.raises(MemoryError, match="needs") as refusal:
+        function(*args, **options)
+    return int(re.search(r"needs (\d+) bytes", str(refusal.value))[1])
+
+
+@pytest.mark.parametrize("metric", ["cityblock", "cosine"])
+def test_a_few_long_rows_keep_wholly_within_the_least_limit(metric):
+    X, route = whole(seeded(), (40, 3000), 0, 2), Route("cpu")
+    least = least_limit(route.pdist, X, metric)
+    assert least <= 40_960  # What release 0.1.0 needed with the widest vectors.
+    _hooks.memory_use()
+    with gpukern.config(memory_limit=least):
+        check_pdist(route, X, metric)
+        assert len(route.radius_neighbors(X, np.inf, metric)[0]) == 40 * 39
+    current, peak = _hooks.memory_use()
+    assert peak - current <= least
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
 @pytest.mark.parametrize("metric", ["cityblock", "cosine", "braycurtis", "jensenshannon"])
 def test_the_least_limit_that_an_error_names_suffices(route, metric, dtype):
     X = whole(seeded(), (140, 40), 0, 2).astype(dtype)
-    with gpukern.config(memory_limit=1), pytest.raises(MemoryError, match="needs") as refusal:
-        route.pdist(X, metric)
-    least = int(re.search(r"needs (\d+) bytes", str(refusal.value))[1])
+    least = least_limit(route.pdist, X, metric)
     # No more than release 0.1.0 needed for cityblock: five shares of two panels of 16 features.
     copied = route.staged or (route.device == "cuda" and not route.resident)
     row_bytes = 256 if copied and dtype is np.float64 else 128
@@ -235,9 +253,8 @@ def test_the_least_limit_that_an_error_names_suffices(route, metric, dtype):
 def test_a_search_within_a_radius_runs_at_the_limit_that_its_error_names():
     rng, route = seeded(), Route("cpu", staged=True)
     X, VI = rng.normal(size=(45, 300)), np.eye(300)
-    with gpukern.config(memory_limit=1), pytest.raises(MemoryError, match="needs") as refusal:
-        route.radius_neighbors(X, 24, "mahalanobis", VI=VI)
-    with gpukern.config(memory_limit=int(re.search(r"needs (\d+) bytes", str(refusal.value))[1])):
+    least = least_limit(route.radius_neighbors, X, 24, "mahalanobis", VI=VI)
+    with gpukern.config(memory_limit=least):
         check_radius(route, X, 24, "mahalanobis", VI=VI)
 
 
