@@ -25,7 +25,7 @@ BLOCK = re.compile(r"^(<!-- not run: .*?-->\s*)?```(?:python|pycon)\n(.*?)^```",
 FOLDERS = [".", "docs", "benchmarks", "notebooks"]
 PAGES = [page for folder in FOLDERS for page in sorted((ROOT / folder).glob("*.md"))]
 EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text())]
-MODULES = [module.name for module in pkgutil.iter_modules(gpukern.__path__, "gpukern.")]
+MODULES = [module.name for module in pkgutil.walk_packages(gpukern.__path__, "gpukern.")]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 

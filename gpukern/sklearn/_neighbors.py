@@ -28,8 +28,6 @@ from gpukern._inputs.numbers import is_bfloat16, to_real
 from gpukern._runtime.call import Call
 from gpukern._runtime.device_array import as_operand
 
-__all__ = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
-
 
 class _Search:
     """Replaces the fitting and the searching of one of scikit-learn's estimators."""

@@ -1,0 +1,12 @@
+"""scikit-learn's estimators and functions, computed by gpukern.
+
+Each replaces the one of the same name, and keeps scikit-learn's arguments and values wherever they
+differ from SciPy's.
+"""
+
+from gpukern.sklearn._neighbors import KNeighborsTransformer, RadiusNeighborsTransformer
+
+__all__ = [
+    "KNeighborsTransformer",
+    "RadiusNeighborsTransformer",
+]
