@@ -113,10 +113,11 @@ def radius_neighbours(
     metric: Metric,
     a: Matrix,
     b: Matrix | None,
-    radius: float,
+    radius: Operand,
     like: Operand,
     indptr: Operand,
     extend: Callable[[int], tuple[Operand, Operand]],
+    labels: tuple[Operand, Operand] | None,
     /,
 ) -> None: ...
 def neighbours(
@@ -126,6 +127,7 @@ def neighbours(
     b: Matrix | None,
     distances: Operand,
     indices: Operand,
+    labels: tuple[Operand, Operand] | None,
     /,
 ) -> None: ...
 def spread(

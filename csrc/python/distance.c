@@ -19,7 +19,7 @@ typedef struct {
     lazy_matrix lazy[2];
     int layout;
     gk_array first, second; // The results. If there is only one, `second` has no data.
-    double radius;          // These two are for a radius search, whose `first` is the indptr.
+    gk_array radius;        // These two are for a radius search, whose `first` is the indptr.
     gk_within within;
 } distance_request;
 
@@ -139,6 +139,17 @@ static bool parse_job(PyObject *tuple, PyObject *a, PyObject *b, distance_reques
     return status == GK_OK || gk_py_raise(status);
 }
 
+// From None, or from a dense int32 array on the host for each side.
+static int to_labels(PyObject *pair, void *address) {
+    const int32_t **labels = address;
+    gk_array sides[2] = {0};
+    if (pair != Py_None &&
+        !PyArg_ParseTuple(pair, "O&O&", gk_py_array, sides, gk_py_array, sides + 1))
+        return false;
+    for (int i = 0; i < 2; i++) labels[i] = (const int32_t *)sides[i].data;
+    return true;
+}
+
 // Runs the operation, and lets go of the blocks that it read last.
 static PyObject *run_request(PyObject *settings,
                              gk_status (*operation)(gk_call *call, void *request),
@@ -180,8 +191,16 @@ static PyObject *pairwise(PyObject *Py_UNUSED(module), PyObject *args) {
     return run(args, run_pairwise);
 }
 
+// Parses (settings, metric, a, b, distances, indices, labels), and runs.
 static PyObject *neighbours(PyObject *Py_UNUSED(module), PyObject *args) {
-    return run(args, run_neighbours);
+    distance_request request = {0};
+    PyObject *settings, *metric, *a, *b;
+    if (!PyArg_ParseTuple(args, "OO!O!OO&O&O&", &settings, &PyTuple_Type, &metric, &PyTuple_Type,
+                          &a, &b, gk_py_array, &request.first, gk_py_array, &request.second,
+                          to_labels, request.job.labels) ||
+        !parse_job(metric, a, b, &request))
+        return NULL;
+    return run_request(settings, run_neighbours, &request);
 }
 
 // Has a Python function make room for `count` more distances and indices. It keeps the arrays.
@@ -198,17 +217,18 @@ static gk_status extend_result(void *function, int64_t count, gk_array *piece) {
 
 static gk_status run_radius(gk_call *call, void *context) {
     const distance_request *request = context;
-    return gk_radius_neighbours(call, &request->job, request->radius, &request->within);
+    return gk_radius_neighbours(call, &request->job, &request->radius, &request->within);
 }
 
-// Parses (settings, metric, a, b, radius, an empty piece of distances, indptr, extend), and runs.
+// Parses (settings, metric, a, b, radius, an empty piece of distances, indptr, extend, labels), and
+// runs.
 static PyObject *radius_neighbours(PyObject *Py_UNUSED(module), PyObject *args) {
     distance_request request = {0};
     PyObject *settings, *metric, *a, *b, *extend;
     gk_array like;
-    if (!PyArg_ParseTuple(args, "OO!O!OdO&O&O", &settings, &PyTuple_Type, &metric, &PyTuple_Type,
-                          &a, &b, &request.radius, gk_py_array, &like, gk_py_array, &request.first,
-                          &extend) ||
+    if (!PyArg_ParseTuple(args, "OO!O!OO&O&O&OO&", &settings, &PyTuple_Type, &metric, &PyTuple_Type,
+                          &a, &b, gk_py_array, &request.radius, gk_py_array, &like, gk_py_array,
+                          &request.first, &extend, to_labels, request.job.labels) ||
         !parse_job(metric, a, b, &request))
         return NULL;
     request.within = (gk_within){.single = like.type == GK_F32,

@@ -84,7 +84,7 @@ static __global__ void __launch_bounds__(STREAM_THREADS, STREAM_BLOCKS)
 
 // A warp for each query finds the k-th least of its groups' minima, by a bitwise radix select.
 static __global__ void __launch_bounds__(32)
-    set_limits(const __grid_constant__ gk_screen screen, int k, double radius) {
+    set_limits(const __grid_constant__ gk_screen screen, int k, const double *radii) {
     constexpr unsigned SIGN = 1U << 31;
     unsigned *keys = (unsigned *)gk_stages; // A lane reads only the keys that it wrote.
     const int64_t query = blockIdx.x;
@@ -105,6 +105,7 @@ static __global__ void __launch_bounds__(32)
         }
         kth = __uint_as_float(key & SIGN ? key ^ SIGN : ~key);
     }
+    const double radius = radii[gk_min(query, screen.queries.given.count - 1)];
     const double size = k > 0 ? gk_size_beyond(&screen, kth, terms) : gk_size_at(&screen, radius);
     if (threadIdx.x == 0) screen.limits[query] = gk_limit_for(screen.kind, size, terms);
 }
@@ -141,6 +142,8 @@ static gk_status stream(gk_call *call, void (*kernel)(gk_stream_job, Parameters.
     gk_stream_job job = {screen->queries.values + first * screen->k_tiles * SLAB_ROW,
                          screen->rows.values,
                          terms,
+                         screen->queries.labels ? screen->queries.labels + first : nullptr,
+                         screen->rows.labels,
                          int(screen->k_tiles),
                          int(screen->metric.features),
                          count,
@@ -154,7 +157,7 @@ static gk_status stream(gk_call *call, void (*kernel)(gk_stream_job, Parameters.
     return gk_launched();
 }
 
-gk_status gk_cuda_bound(gk_call *call, const gk_screen *screen, int64_t k, double radius) {
+gk_status gk_cuda_bound(gk_call *call, const gk_screen *screen, int64_t k, const double *radii) {
     const int64_t queries = screen->queries.positions;
     const auto kernel = screen->kind == GK_HALF_SCREEN   ? find_minima<GK_HALF_SCREEN>
                         : screen->kind == GK_BYTE_SCREEN ? find_minima<GK_BYTE_SCREEN>
@@ -166,7 +169,7 @@ gk_status gk_cuda_bound(gk_call *call, const gk_screen *screen, int64_t k, doubl
                       (const float *)screen->queries.high, int(screen->group_panels),
                       screen->groups, screen->minima));
     set_limits<<<unsigned(queries), 32, screen->groups * sizeof(float), gk_stream(call)>>>(
-        *screen, int(k), radius);
+        *screen, int(k), radii);
     return gk_launched();
 }
 

@@ -11,8 +11,9 @@
 static_assert(GK_SCREEN_PANEL == TILE && GK_SCREEN_K_TILE == SLAB_ROW, "a k-tile is a slab");
 
 struct gk_stream_job {
-    const char *queries, *rows; // Packed.
-    const float *terms;         // One for each row.
+    const char *queries, *rows;               // Packed.
+    const float *terms;                       // One for each row.
+    const int32_t *query_labels, *row_labels; // Or null.
     int k_tiles, features;
     int64_t count;                // Of queries.
     int panels, panels_per_block; // Of the rows, which blockIdx.y shares out.
@@ -75,19 +76,30 @@ static __device__ __forceinline__ void gk_score(gk_scores<KIND> &sums, gk_slabs 
     }
 }
 
-// Calls `take(half, score, term)` for the thread's scores, in the order of gk_column_of_score.
-template <gk_screen_kind KIND, class Take>
+// Calls `take(half, score, term)` for the thread's scores, in the order of gk_column_of_score. A
+// row that has the query's `own` label gets the term of padding.
+template <gk_screen_kind KIND, bool LABELLED, class Take>
 static __device__ __forceinline__ void take_scores(const gk_scores<KIND> &sums, const float *terms,
-                                                   Take take) {
+                                                   const int32_t *labels, int2 own, Take take) {
 #pragma unroll
     for (int n = 0; n < TILE / 8; n++) {
         const float2 term = *(const float2 *)(terms + gk_column_of_score(2 * n));
+        const int2 label = LABELLED ? *(const int2 *)(labels + gk_column_of_score(2 * n)) : int2{};
 #pragma unroll
         for (int i = 0; i < 4; i++) {
             const float sum = float(sums[4 * n + i]);
-            take(i / 2, KIND == GK_BYTE_SCREEN ? sum : -sum, i % 2 ? term.y : term.x);
+            const bool same = LABELLED && (i % 2 ? label.y : label.x) == (i / 2 ? own.y : own.x);
+            take(i / 2, KIND == GK_BYTE_SCREEN ? sum : -sum,
+                 same    ? GK_NEVER
+                 : i % 2 ? term.y
+                         : term.x);
         }
     }
+}
+
+static __device__ __forceinline__ int2 labels_of_thread(const gk_stream_job &job) {
+    if (!job.query_labels) return {};
+    return {job.query_labels[gk_query_of_thread(0)], job.query_labels[gk_query_of_thread(1)]};
 }
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
@@ -108,6 +120,7 @@ struct mbarrier {
 
 static __shared__ mbarrier full[HOPPER_STAGES], empty[HOPPER_STAGES];
 static __shared__ __align__(16) float staged_terms[HOPPER_STAGES][TILE];
+static __shared__ __align__(16) int32_t staged_labels[HOPPER_STAGES][TILE];
 
 // The warpgroups that have queries, 64 each.
 static __device__ __forceinline__ int busy_warpgroups(const gk_stream_job &job) {
@@ -127,10 +140,13 @@ static __device__ __forceinline__ void issue_loads(const gk_stream_job &job) {
             const int bytes = lap > 0 && resident ? 0 : query_bytes;
             char *to = gk_stages + stage * HOPPER_STAGE;
             if (lap > 0) empty[stage].await(lap - 1);
-            full[stage].expect(bytes + SLAB + int(sizeof *staged_terms));
+            full[stage].expect(bytes + SLAB + (job.row_labels ? 2 : 1) * int(sizeof *staged_terms));
             full[stage].load(to + 2 * SLAB, rows, SLAB);
             full[stage].load(staged_terms[stage], job.terms + int64_t(panel) * TILE,
                              sizeof *staged_terms);
+            if (job.row_labels)
+                full[stage].load(staged_labels[stage], job.row_labels + int64_t(panel) * TILE,
+                                 sizeof *staged_labels);
             if (bytes > 0) full[stage].load(to, queries + k_tile * SLAB, min(bytes, SLAB));
             if (bytes > SLAB)
                 full[stage].load(to + SLAB, queries + (job.k_tiles + k_tile) * SLAB, bytes - SLAB);
@@ -166,6 +182,7 @@ static __device__ __forceinline__ void gk_stream_rows(const gk_stream_job &job, 
         if (threadIdx.x % 32 == 0) empty[step % HOPPER_STAGES].arrive();
     };
     gk_scores<KIND> sums = {};
+    const int2 own = labels_of_thread(job);
     unsigned step = 0;
     for (int panel = 0; panel < panels; panel++) {
         for (int k_tile = 0; k_tile < job.k_tiles; k_tile++, step++) {
@@ -175,7 +192,11 @@ static __device__ __forceinline__ void gk_stream_rows(const gk_stream_job &job, 
             const char *stage = gk_stages + step % HOPPER_STAGES * HOPPER_STAGE;
             gk_score<KIND>(sums, {stage, stage + 2 * SLAB}, k_tile, job.features);
         }
-        take_scores<KIND>(sums, staged_terms[(step - 1) % HOPPER_STAGES], take);
+        const unsigned last = (step - 1) % HOPPER_STAGES;
+        if (job.row_labels)
+            take_scores<KIND, true>(sums, staged_terms[last], staged_labels[last], own, take);
+        else
+            take_scores<KIND, false>(sums, staged_terms[last], nullptr, own, take);
         release(step - 1);
         finish(first_panel(job) + panel);
     }
@@ -203,7 +224,12 @@ static __device__ __forceinline__ void gk_stream_rows(const gk_stream_job &job, 
             const int panel = first + step / job.k_tiles, k_tile = step % job.k_tiles;
             gk_score<KIND>(sums, slabs, k_tile, job.features);
             if (k_tile + 1 < job.k_tiles) return;
-            take_scores<KIND>(sums, job.terms + int64_t(panel) * TILE, take);
+            const int64_t at = int64_t(panel) * TILE;
+            if (job.row_labels)
+                take_scores<KIND, true>(sums, job.terms + at, job.row_labels + at,
+                                        labels_of_thread(job), take);
+            else
+                take_scores<KIND, false>(sums, job.terms + at, nullptr, {}, take);
             finish(panel);
         });
 }

@@ -19,6 +19,7 @@ from gpukern._distance.result import (
     result_dtype,
     working_dtype,
 )
+from gpukern._inputs.groups import to_codes
 from gpukern._inputs.scalars import integer
 from gpukern._runtime.call import Progress
 from gpukern._runtime.device_array import device_of
@@ -142,6 +143,7 @@ def kneighbors(
     metric: str | Callable[..., Any] = "euclidean",
     *,
     queries: Any = None,
+    groups: Any = None,
     columns: bool = False,
     dtype: DTypeLike | None = None,
     missing: float | None = None,
@@ -153,8 +155,9 @@ def kneighbors(
 ) -> tuple[Any, Any]:
     """The `k` rows of `X` nearest to each query, found exactly, without holding all distances.
 
-    Without `queries`, each row of `X` is a query, and is not its own neighbour. The other
-    arguments are those of `pdist`.
+    Without `queries`, each row of `X` is a query, and is not its own neighbour. `groups` has
+    a label for each row, and rows with the same label are never neighbours; with `queries` it is a
+    pair, their labels and then those of `X`. The other arguments are those of `pdist`.
 
     Returns
     -------
@@ -170,7 +173,8 @@ def kneighbors(
     k = integer(k, "k")
     arrays = {"X": X} if queries is None else {"queries": queries, "X": X}
     problem = Problem(arrays, metric, keywords, columns, missing, rescale, progress, device, stream)
-    check_k(k, problem.rows[-1] - (queries is None))
+    codes = to_codes(groups, arrays, problem.rows, columns)
+    check_k(k, problem.rows[-1] - (queries is None), codes)
     shape = (problem.rows[0], k)
     call = problem.call
     wanted = result_dtype(call, problem.matrices, dtype)
@@ -178,7 +182,7 @@ def kneighbors(
     working = working_dtype(wanted)
     dtypes = [wanted, _INT64, None if wanted == working else working]
     distances, indices, scratch = allocate(call, shape, dtypes, advice)
-    problem.neighbours(distances if scratch is None else scratch, indices)
+    problem.neighbours(distances if scratch is None else scratch, indices, codes)
     if scratch is not None:
         call.run_quietly(_native.copy, distances, scratch)
     return call.deliver(distances), call.deliver(indices)

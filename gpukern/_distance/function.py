@@ -14,6 +14,7 @@ from gpukern._distance.matrix import Matrix, check_rank
 from gpukern._distance.metrics import METRICS
 from gpukern._distance.result import CONDENSED, RECTANGLE, SQUAREFORM
 from gpukern._inputs import bfloat16
+from gpukern._inputs.groups import Codes
 from gpukern._inputs.kinds import Kind, kind_of
 from gpukern._inputs.numbers import is_real
 from gpukern._runtime.call import Progress
@@ -58,21 +59,29 @@ class Job(NamedTuple):
             for square in [out] if counts is None else [out, counts]:
                 np.fill_diagonal(square, 0)
 
-    def neighbours(self, distances: Any, indices: Any) -> None:
+    def neighbours(self, distances: Any, indices: Any, codes: Codes) -> None:
         k = distances.shape[1]
-        for i, others, row in self._search(distances.dtype):
+        for i, others, row in self._search(distances.dtype, codes):
             distances[i], indices[i] = row[:k], others[:k]
 
-    def radius_neighbours(self, radius: float, like: Any, indptr: Any, extend: Extend) -> None:
-        for i, others, row in self._search(like.dtype):
-            count = int(np.count_nonzero(row <= radius))
+    def radius_neighbours(
+        self, radius: Any, like: Any, indptr: Any, extend: Extend, codes: Codes
+    ) -> None:
+        for i, others, row in self._search(like.dtype, codes):
+            count = int(np.count_nonzero(row <= (radius[i] if radius.ndim else radius)))
             indptr[i + 1] = indptr[i] + count
             distances, indices = extend(count)
             distances[:], indices[:] = row[:count], others[:count]
 
-    def _search(self, dtype: np.dtype[Any]) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:
+    def _search(
+        self, dtype: np.dtype[Any], codes: Codes
+    ) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:
         """As `_measure`, nearest first. Without `b`, a row does not meet itself."""
-        for i, others, row in self._measure(lambda i, j: j != (i if self.b is None else -1)):
+
+        def meets(i: int, j: NDArray[Any]) -> Any:
+            return codes[1] != codes[0][i] if codes else j != (i if self.b is None else -1)
+
+        for i, others, row in self._measure(meets):
             order = np.argsort(row := row.astype(dtype), kind="stable")
             yield i, others[order], row[order]
 

@@ -13,6 +13,7 @@ from gpukern._distance.matrix import Matrix, to_matrix
 from gpukern._distance.missing import check_sentinel, choose_code, is_needless
 from gpukern._genotypes import align, gaps
 from gpukern._inputs import labels
+from gpukern._inputs.groups import Codes
 from gpukern._runtime.call import Call, Progress
 from gpukern._runtime.device_array import Operand
 
@@ -99,12 +100,15 @@ class Problem:
     def pairwise(self, layout: int, out: Operand, counts: Operand | None) -> None:
         self._run("pairwise", out, counts, layout)
 
-    def neighbours(self, distances: Operand, indices: Operand) -> None:
-        self._run("neighbours", distances, indices)
+    def neighbours(self, distances: Operand, indices: Operand, codes: Codes = None) -> None:
+        """`codes` must leave each query enough rows: see `check_k`."""
+        self._run("neighbours", distances, indices, codes)
 
-    def within(self, radius: float, indptr: NDArray[Any], extend: function.Extend) -> None:
+    def within(
+        self, radius: NDArray[Any], indptr: NDArray[Any], extend: function.Extend, codes: Codes
+    ) -> None:
         """Fills `indptr`. Calls `extend` for room for each piece of the result, and fills that."""
-        self._run("radius_neighbours", radius, extend(0)[0], indptr, extend)
+        self._run("radius_neighbours", radius, extend(0)[0], indptr, extend, codes)
 
     def _run(self, operation: str, *arguments: Any) -> None:
         """Runs the function of that name in `_native`, or for a Python metric in `function.Job`."""
@@ -146,8 +150,14 @@ class Problem:
         return estimate(self.call, self.matrices, keyword, searching)
 
 
-def check_k(k: int, candidates: int) -> None:
+def check_k(k: int, candidates: int, codes: Codes = None) -> None:
     if not 1 <= k <= candidates:
         raise ValueError(
             f"k must be from 1 to the {max(candidates, 0)} rows to choose from, not {k}"
         )
+    if codes is not None and len(codes[0]):
+        own = np.bincount(codes[1], minlength=int(codes[0].max()) + 1)[codes[0]]
+        if k > (left := len(codes[1]) - own.max()):
+            raise ValueError(
+                f"k is {k}, but query {own.argmax()} has only {left} rows outside its group"
+            )

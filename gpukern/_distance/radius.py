@@ -1,6 +1,5 @@
 """radius_neighbors, whose result grows piece by piece."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 from gpukern import _native
 from gpukern._distance.problem import Problem
 from gpukern._distance.result import SURELY_FITS, host_memory, result_dtype, working_dtype
+from gpukern._inputs.groups import for_each_row, to_codes
+from gpukern._inputs.numbers import to_real
 from gpukern._inputs.scalars import real
 from gpukern._runtime.call import Call, Progress
 from gpukern._runtime.device_array import Operand
@@ -19,10 +20,11 @@ _INT64 = np.dtype(np.int64)
 
 def radius_neighbors(
     X: Any,
-    radius: float,
+    radius: Any,
     metric: str | Callable[..., Any] = "euclidean",
     *,
     queries: Any = None,
+    groups: Any = None,
     columns: bool = False,
     dtype: DTypeLike | None = None,
     missing: float | None = None,
@@ -35,8 +37,7 @@ def radius_neighbors(
     """The rows of `X` within `radius` of each query, found exactly, without holding all distances.
 
     A pair is listed if its distance is at most `radius`, both rounded to the result's dtype.
-    Without `queries`, each row of `X` is a query, and is not its own neighbour. The other
-    arguments are those of `pdist`.
+    `radius` is one number, or one for each query. The other arguments are those of `kneighbors`.
 
     Returns
     -------
@@ -51,17 +52,16 @@ def radius_neighbors(
     >>> gpukern.radius_neighbors([[0], [1], [5]], 4)
     (array([1., 1., 4., 4.]), array([1, 0, 2, 1]), array([0, 1, 3, 4]))
     """
-    radius = real(radius, "radius")
-    if not radius >= 0:
-        raise ValueError(f"radius must not be negative or NaN, but is {radius}")
     arrays = {"X": X} if queries is None else {"queries": queries, "X": X}
     problem = Problem(arrays, metric, keywords, columns, missing, rescale, progress, device, stream)
+    radius = to_radii(radius, arrays, problem.rows[0], columns)
+    codes = to_codes(groups, arrays, problem.rows, columns)
     call = problem.call
     wanted = result_dtype(call, problem.matrices, dtype)
     pieces = _Pieces(call, working_dtype(wanted))
     indptr = np.zeros(problem.rows[0] + 1, _INT64)
     try:
-        problem.within(_widest(radius, wanted), indptr, pieces.extend)
+        problem.within(_widest(radius, wanted), indptr, pieces.extend, codes)
         results = pieces.join(0, wanted), pieces.join(1, _INT64), _placed(call, indptr)
     except MemoryError:
         if pieces.size < SURELY_FITS:
@@ -70,21 +70,35 @@ def radius_neighbors(
     return call.deliver(results[0]), call.deliver(results[1]), call.deliver(results[2])
 
 
-def _widest(radius: float, dtype: np.dtype[Any]) -> float:
+def to_radii(radius: Any, arrays: dict[str, Any], queries: int, columns: bool) -> NDArray[Any]:
+    """As float64: one number, or one for each row of the first of `arrays`."""
+    if isinstance(radius, list | tuple) or len(getattr(radius, "shape", ())):
+        owner = next(iter(arrays.items()))
+        radius = to_real(for_each_row(radius, "radius", owner, queries, columns), "radius")
+    else:
+        radius = real(radius, "radius")
+    radii = np.asarray(radius, np.float64, order="C")
+    if not (least := radii.min(initial=0)) >= 0:
+        raise ValueError(f"radius must not be negative or NaN, but is {least}")
+    return radii
+
+
+def _widest(radius: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """The radius for the kernels, such that they list what is within it after rounding to `dtype`.
 
     For a float16 result they write float32. The largest of those that rounds to the radius lies
     halfway to the next float16, or just below that if the tie would round up.
     """
     with np.errstate(over="ignore"):
-        rounded = dtype.type(radius)
-        if dtype.itemsize > 2 or math.isinf(rounded):
-            return float(rounded)
-        above = min(float(np.nextafter(rounded, dtype.type(np.inf))), 2.0**16)
-        middle = np.float32((float(rounded) + above) / 2)
-        return float(
-            middle if dtype.type(middle) == rounded else np.nextafter(middle, np.float32(0))
-        )
+        widest: Any = radius.astype(dtype)
+        if dtype.itemsize == 2:
+            above = np.nextafter(widest, dtype.type(np.inf)).astype(np.float32)
+            middle = (
+                widest.astype(np.float32) + np.minimum(above, np.float32(2**16))
+            ) / np.float32(2)
+            below = np.nextafter(middle, np.float32(-np.inf))
+            widest = np.where(middle.astype(dtype) == widest, middle, below)
+        return np.asarray(widest, np.float64)
 
 
 def _placed(call: Call, values: NDArray[Any]) -> Operand:

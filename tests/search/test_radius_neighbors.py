@@ -179,7 +179,13 @@ def test_a_result_that_cannot_fit_says_how_far_it_got(monkeypatch):
 
 @pytest.mark.parametrize(
     ("radius", "error"),
-    [(-1, ValueError), (np.nan, ValueError), ("1", TypeError), (None, TypeError), ([1], TypeError)],
+    [
+        (-1, ValueError),
+        (np.nan, ValueError),
+        ("1", TypeError),
+        (None, TypeError),
+        ([1], ValueError),
+    ],
 )
 def test_refusals(radius, error):
     with pytest.raises(error, match="radius"):

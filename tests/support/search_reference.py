@@ -13,15 +13,26 @@ from distance_reference import (
 from routes import has_gram
 
 
+def excluded(X, queries, groups):
+    """The pairs that are never neighbours."""
+    if groups is None:
+        return (
+            np.eye(len(X), dtype=bool)
+            if queries is None
+            else np.zeros((len(queries), len(X)), bool)
+        )
+    first, second = (groups, groups) if queries is None else groups
+    return np.asarray(first)[:, None] == np.asarray(second)
+
+
 def all_distances(X, queries, metric, options):
-    """With NaN where a row meets itself; and by how much the contract is wider for each."""
+    """With NaN for the excluded pairs; and by how much the contract is wider for each."""
     B = np.asarray(X, np.float64)
     A = B if queries is None else np.asarray(queries, np.float64)
-    keywords = {name: value for name, value in options.items() if name != "dtype"}
+    keywords = {name: value for name, value in options.items() if name not in ("dtype", "groups")}
     keywords = with_estimates(B if queries is None else np.vstack([A, B]), metric, keywords)
     matrix, slack = expectation(A, B, metric, keywords)
-    if queries is None:
-        np.fill_diagonal(matrix, np.nan)
+    matrix[excluded(X, queries, options.get("groups"))] = np.nan
     return matrix, np.broadcast_to(slack, matrix.shape)
 
 
@@ -40,7 +51,8 @@ def check_kneighbors(route, X, k, metric="euclidean", *, queries=None, **options
     matrix, slack = all_distances(X, queries, metric, options)
     owners = np.arange(len(matrix)).repeat(k)
     assert indices.dtype == np.int64
-    assert queries is not None or (indices.ravel() != owners).all(), f"{note}: a row found itself"
+    barred = excluded(X, queries, options.get("groups"))
+    assert not barred[owners, indices.ravel()].any(), f"{note}: a row found itself or its group"
     assert_in_order(owners, distances.ravel(), indices.ravel(), note)
     chosen = np.take_along_axis(matrix, indices, axis=1)
     # Any pair that is listed, or should be, can shift the others' places.
@@ -62,7 +74,10 @@ def check_radius(route, X, radius, metric="euclidean", *, queries=None, **option
     assert (indptr.shape, indptr[0], indptr[-1]) == ((len(matrix) + 1,), 0, len(indices)), note
     owners = np.arange(len(matrix)).repeat(np.diff(indptr))
     assert_in_order(owners, distances, indices, note)
-    assert (distances <= distances.dtype.type(radius)).all(), f"{note}: beyond the radius"
+    radius = np.broadcast_to(radius, len(matrix))[:, None]
+    assert (distances <= radius[owners, 0].astype(distances.dtype)).all(), (
+        f"{note}: beyond the radius"
+    )
     assert_within_contract(
         distances, matrix[owners, indices], metric, slack=slack[owners, indices], note=note
     )
@@ -87,16 +102,14 @@ def radius_for(X, queries, metric, options, neighbours):
 def assert_exact(route, X, k, radius, metric="cityblock", queries=None, **options):
     """Where distances are exact, both searches equal a stable sort to the bit."""
     matrix, _ = all_distances(X, queries, metric, options)
-    order = np.argsort(matrix, axis=1, kind="stable")
-    if queries is None:
-        order = order[order != np.arange(len(X))[:, None]].reshape(len(X), -1)
+    order = np.lexsort((matrix, excluded(X, queries, options.get("groups"))))
     matrix = np.take_along_axis(matrix, order, 1)
     if k is not None:
         distances, indices = route.kneighbors(X, k, metric, queries=queries, **options)
         np.testing.assert_array_equal(indices, order[:, :k], strict=True)
         np.testing.assert_array_equal(distances, matrix[:, :k])
     if radius is not None:
-        near = matrix <= radius
+        near = matrix <= np.reshape(radius, (-1, 1))
         expected = matrix[near], order[near], np.append(0, near.sum(axis=1).cumsum())
         found = route.radius_neighbors(X, radius, metric, queries=queries, **options)
         for actual, wanted in zip(found, expected, strict=True):

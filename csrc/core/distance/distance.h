@@ -50,6 +50,9 @@ typedef struct {
     // For GK_SPLIT_SQUARE: a host matrix, [the rows' features][metric.features / 2], by which each
     // row is multiplied before it is paired. Otherwise NULL.
     const double *projection;
+    // For a search, by gk_side: a label for each row, on the host; or NULL. Two rows with the same
+    // label are never neighbours. With `self`, both sides have the same labels.
+    const int32_t *labels[2];
 } gk_job;
 
 typedef enum { GK_CONDENSED, GK_SQUAREFORM, GK_RECTANGLE } gk_layout;
@@ -59,7 +62,7 @@ gk_status gk_pairwise(gk_call *call, const gk_job *job, gk_layout layout, const 
                       const gk_array *counts);
 
 // For each row of `a`, the nearest rows of `b`; with `self`, other than itself. Both results are
-// dense and plain, [rows of a][k].
+// dense and plain, [rows of a][k]. The labels must leave each row of `a` at least k rows.
 gk_status gk_neighbours(gk_call *call, const gk_job *job, const gk_array *distances,
                         const gk_array *indices);
 
@@ -73,8 +76,9 @@ typedef struct {
     void *context;
 } gk_within;
 
-// For each row of `a`, the rows of `b` within `radius`, which the result's type holds.
-gk_status gk_radius_neighbours(gk_call *call, const gk_job *job, double radius,
+// For each row of `a`, the rows of `b` within `radius`, which the result's type holds. It is
+// float64 on the host: one number, or a dense vector with one for each row of `a`.
+gk_status gk_radius_neighbours(gk_call *call, const gk_job *job, const gk_array *radius,
                                const gk_within *within);
 
 // Writes three doubles for each row of `a` to the host: two that add up to its mean, and the sum of

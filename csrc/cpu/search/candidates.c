@@ -190,7 +190,7 @@ static int64_t offer_at_once(const gk_candidates *all, int64_t query, gk_neighbo
 
 int64_t gk_list_hits(const gk_candidates *all, const gk_strip *strip, int64_t panel, bool mutual) {
     const gk_screen *screen = all->screen;
-    const int64_t own = all->selection->own_index - all->selection->first_index;
+    const int64_t own = all->selection->excluded.own_index - all->selection->first_index;
     const int shift = __builtin_ctzll(panel);
     int64_t measured = 0;
     for (gk_side side = GK_A; side <= GK_B; side++) {

@@ -21,11 +21,24 @@ typedef struct {
     double *bounds;
 } gk_lists;
 
+// The rows that are no neighbours of query i, however near: its own, and those with its label.
+typedef struct {
+    int64_t own_index;             // Its own row is i + own_index; GK_ALL_PAIRS for none.
+    const int32_t *queries, *rows; // Their labels, or NULL.
+    int64_t stride;                // Index j is row j * stride. It is 1, except in a sample.
+} gk_exclusion;
+
+GK_INLINE bool gk_excludes(const gk_exclusion *excluded, int64_t i, int64_t index) {
+    const int64_t row = index * excluded->stride;
+    return excluded->rows ? excluded->rows[row] == excluded->queries[i]
+                          : row == i + excluded->own_index;
+}
+
 // Row i of a block has list i.
 typedef struct {
     gk_lists lists;
     int64_t first_index; // Of the block's first column.
-    int64_t own_index;   // Row i ignores the index i + own_index; GK_ALL_PAIRS for none.
+    gk_exclusion excluded;
 } gk_selection;
 
 GK_INLINE gk_neighbour *gk_list_entries(const gk_lists *lists, int64_t i) {
@@ -71,7 +84,7 @@ GK_INLINE void gk_select_pair(const gk_selection *selection, int64_t i, int64_t 
     const gk_lists *lists = &selection->lists;
     const gk_neighbour found = {distance, selection->first_index + j};
     if (!(distance <= gk_selection_bound(selection, i))) return;
-    if (found.index == i + selection->own_index) return;
+    if (gk_excludes(&selection->excluded, i, found.index)) return;
     const int64_t at = gk_list_reserve_one(lists, i);
     if (at < gk_list_capacity(lists, i)) gk_list_entries(lists, i)[at] = found;
 }

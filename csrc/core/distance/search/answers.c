@@ -1,7 +1,18 @@
 #include "core/distance/search/answers.h"
 
+static gk_exclusion exclusion_at(const gk_search *search, int64_t row) {
+    const int32_t *queries = search->labels[GK_A];
+    return (gk_exclusion){search->job->self ? row : GK_ALL_PAIRS, queries ? queries + row : NULL,
+                          search->labels[GK_B], .stride = 1};
+}
+
 gk_selection gk_selection_at(const gk_search *search, gk_lists lists, int64_t row) {
-    return (gk_selection){.lists = lists, .own_index = search->job->self ? row : GK_ALL_PAIRS};
+    return (gk_selection){.lists = lists, .excluded = exclusion_at(search, row)};
+}
+
+gk_status gk_bound_by_radius(const gk_search *search, gk_band *band, int64_t row) {
+    return gk_band_bound(search->call, band, search->radius,
+                         search->radii ? search->radii + row : NULL);
 }
 
 int64_t gk_delivery_bytes(const gk_search *search, int64_t length) {
@@ -52,7 +63,7 @@ gk_status gk_deliver(gk_search *search, gk_band *band, int64_t first, int64_t en
         gk_selection_at(search, gk_some_lists(&band->lists, first, end), search->answered);
     gk_array homes[2];
     gk_destination to = {
-        .offsets = band->offsets, .own_index = selection.own_index, .longest = search->k};
+        .offsets = band->offsets, .excluded = selection.excluded, .longest = search->k};
     if (search->k)
         find_nearest_homes(search, end - first, homes);
     else
@@ -66,7 +77,7 @@ gk_status gk_deliver(gk_search *search, gk_band *band, int64_t first, int64_t en
 
 gk_status gk_deliver_nearest(gk_search *search, void *distances, int64_t count) {
     gk_array homes[2];
-    gk_destination to = {0};
+    gk_destination to = {.excluded = exclusion_at(search, search->answered)};
     find_nearest_homes(search, count, homes);
     search->answered += count;
     GK_TRY(open_results(search, homes, &to));

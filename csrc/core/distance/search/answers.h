@@ -13,15 +13,21 @@ typedef struct {
     int64_t queries, rows;
     int64_t answered; // Queries are answered in order.
 
-    int64_t k;                  // 0 for a radius.
-    double radius;              // Infinite with a `k`.
-    const gk_array *nearest[2]; // With a `k`: the distances and the indices.
-    const gk_within *within;    // Otherwise.
-    gk_double_buffer buffers[2];
+    const int32_t *labels[2]; // The job's, on the back end.
+
+    int64_t k;                   // 0 for a radius.
+    double radius;               // Infinite with a `k`.
+    const double *radii;         // On the host, if each query has its own instead; else NULL.
+    const gk_array *nearest[2];  // With a `k`: the distances and the indices.
+    const gk_within *within;     // Otherwise.
+    gk_double_buffer buffers[4]; // Of the two results, and of the labels.
 } gk_search;
 
 // A selection whose list 0 belongs to query `row`, for a block that starts at row 0.
 gk_selection gk_selection_at(const gk_search *search, gk_lists lists, int64_t row);
+
+// Sets the bounds of a band to the radii of the queries from `row` on.
+gk_status gk_bound_by_radius(const gk_search *search, gk_band *band, int64_t row);
 
 // Gives the sorted lists [first, end) of a band to the caller, as the next queries' results.
 gk_status gk_deliver(gk_search *search, gk_band *band, int64_t first, int64_t end);

@@ -39,9 +39,10 @@ typedef struct {
     void *distances;
     int64_t *indices;
     // List i goes to offsets[i]. With a `k` it goes to i * k instead, and a short one is filled up
-    // with NaN and the lowest indices that it lacks, other than i + own_index.
+    // with NaN and the lowest indices that it lacks, other than the excluded.
     const int64_t *offsets;
-    int64_t k, own_index;
+    int64_t k;
+    gk_exclusion excluded;
     int64_t longest; // At least the length of each.
 } gk_destination;
 
@@ -66,14 +67,17 @@ GK_INLINE void gk_write_list(const gk_lists *lists, const gk_destination *to, in
 // distance of NaN, and the lowest of them are taken. The list's entries serve as scratch.
 GK_INLINE void gk_fill_up(const gk_lists *lists, const gk_destination *to, int64_t i) {
     const int64_t k = to->k, start = i * k;
-    int64_t length = lists->lengths[i];
-    if (length >= k) return;
-    char *listed = (char *)gk_list_entries(lists, i); // The k + 1 lowest indices are enough.
-    for (int64_t index = 0; index <= k; index++) listed[index] = index == i + to->own_index;
-    for (int64_t at = start; at < start + length; at++)
-        if (to->indices[at] <= k) listed[to->indices[at]] = true;
-    for (gk_neighbour lacked = {NAN, 0}; length < k; lacked.index++)
-        if (!listed[lacked.index]) gk_write_neighbour(to, start + length++, lacked);
+    char *listed = (char *)gk_list_entries(lists, i); // For k indices at a time.
+    for (int64_t first = 0, length = lists->lengths[i]; length < k; first += k) {
+        for (int64_t at = 0; at < k; at++) listed[at] = false;
+        for (int64_t at = start; at < start + length; at++)
+            if ((uint64_t)(to->indices[at] - first) < (uint64_t)k)
+                listed[to->indices[at] - first] = true;
+        for (gk_neighbour lacked = {NAN, first}; lacked.index < first + k && length < k;
+             lacked.index++)
+            if (!listed[lacked.index - first] && !gk_excludes(&to->excluded, i, lacked.index))
+                gk_write_neighbour(to, start + length++, lacked);
+    }
 }
 
 // What rows are rounded to, and what a pair's score is (bounds.h).
@@ -122,6 +126,9 @@ typedef struct {
     char *values;
     float *low, *high; // For each position.
     int32_t *origins;  // The row at each position.
+    // If the search has labels: that of each row, and that of each position. Else both are NULL.
+    const int32_t *given_labels;
+    int32_t *labels;
     // For a fused search: what a position's integers are worth, and their sum.
     float *scales;
     int32_t *sums;
@@ -195,8 +202,8 @@ typedef struct gk_search_ops {
     // that follow `pack`, or `fuse`.
     gk_status (*find_frame)(gk_call *call, const gk_screen *screen);
     gk_status (*pack)(gk_call *call, const gk_screen *screen, const gk_screen_side *side);
-    // Sets the limits from the k-th least minimum of the groups, or if `k` is 0 from the radius.
-    gk_status (*bound)(gk_call *call, const gk_screen *screen, int64_t k, double radius);
+    // Sets the limits from the k-th least minimum of the groups, or if `k` is 0 from the `radii`.
+    gk_status (*bound)(gk_call *call, const gk_screen *screen, int64_t k, const double *radii);
     // Lists the positions within the limits, among the rows' first `panels`. List 0 is that of
     // query `first`, which starts a panel of queries.
     gk_status (*collect)(gk_call *call, const gk_screen *screen, int64_t first, int64_t panels,

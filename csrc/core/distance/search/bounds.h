@@ -99,6 +99,8 @@ GK_INLINE void gk_note_row(const gk_screen *screen, const gk_screen_side *side, 
     side->low[position] = terms.low;
     side->high[position] = terms.high;
     side->origins[position] = (int32_t)row;
+    if (side->labels)
+        side->labels[position] = row < side->given.count ? side->given_labels[row] : 0;
 }
 
 // What a feature's weight multiplies its values by.
@@ -200,7 +202,7 @@ GK_INLINE double gk_distance_of_bits(const gk_screen *screen, int differing, int
 GK_INLINE gk_neighbour gk_refined(const gk_selection *selection, int64_t i, int64_t row,
                                   double distance) {
     const bool wanted =
-        distance <= gk_selection_bound(selection, i) && row != i + selection->own_index;
+        distance <= gk_selection_bound(selection, i) && !gk_excludes(&selection->excluded, i, row);
     const gk_neighbour found = {wanted ? distance : INFINITY, wanted ? row : GK_VACANT};
     return found;
 }

@@ -19,10 +19,11 @@ typedef struct {
     gk_search *search;
     gk_operand *rows;
     int64_t k;
-    bool sample;    // It leaves each query's k-th distance in `seeds`, instead of results.
-    int64_t stride; // Of the sample that seeds it; or 0.
-    double *seeds;  // On the host, for each unanswered query.
-    int64_t room;   // In a list, beyond the k that it keeps.
+    bool sample;     // It leaves each query's k-th distance in `seeds`, instead of results.
+    int64_t spacing; // It has one in so many of the search's rows.
+    int64_t stride;  // Of the sample that seeds it; or 0.
+    double *seeds;   // On the host, for each unanswered query.
+    int64_t room;    // In a list, beyond the k that it keeps.
     gk_driver driver;
 
     // Of the current band.
@@ -45,7 +46,7 @@ static gk_status open_block(gk_consumer *consumer, int64_t row, int64_t column,
     epilogue->columns = gk_min(epilogue->columns, self->width);
     epilogue->selection = gk_selection_at(self->search, self->band.lists, row);
     epilogue->selection.first_index = column;
-    if (self->sample) epilogue->selection.own_index = GK_ALL_PAIRS;
+    epilogue->selection.excluded.stride = self->spacing;
     return GK_OK;
 }
 
@@ -187,7 +188,8 @@ static gk_status find_seeds(sweep *self) {
     if (own) rows.matrix.kept_bytes = 0; // The plan counts them once, for the queries.
     sweep sample = {.search = search,
                     .rows = &rows,
-                    .k = self->k + own, // The sample may hold the query's own row.
+                    .k = self->k,
+                    .spacing = self->spacing * self->stride,
                     .sample = true,
                     .seeds = self->seeds};
     if (status == GK_OK) status = run(&sample);
@@ -206,7 +208,7 @@ static gk_status run(sweep *self) {
 }
 
 gk_status gk_search_nearest(gk_search *search) {
-    sweep all = {.search = search, .rows = search->operands[GK_B], .k = search->k};
+    sweep all = {.search = search, .rows = search->operands[GK_B], .k = search->k, .spacing = 1};
     const gk_status status = run(&all);
     gk_release_host(search->call, all.seeds);
     return status;

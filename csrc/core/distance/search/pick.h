@@ -8,6 +8,13 @@ GK_INLINE double gk_distance_at(const void *distances, bool single, int64_t at) 
     return single ? ((const float *)distances)[at] : ((const double *)distances)[at];
 }
 
+GK_INLINE void gk_strike_out(void *distances, bool single, int at) {
+    if (single)
+        ((float *)distances)[at] = NAN;
+    else
+        ((double *)distances)[at] = NAN;
+}
+
 // Fills query i's places from `picked` on, once no finite distance is left: first with the rows at
 // infinity, and then with those at NaN.
 GK_INLINE void gk_pick_the_rest(const void *own, bool single, int64_t i, int rows,
@@ -17,6 +24,7 @@ GK_INLINE void gk_pick_the_rest(const void *own, bool single, int64_t i, int row
     for (int turn = 0; turn < 2 * rows && place < to->k; turn++) {
         const gk_neighbour next = {gk_distance_at(own, single, turn % rows), turn % rows};
         bool wanted = turn < rows ? next.distance == INFINITY : isnan(next.distance);
+        wanted = wanted && !gk_excludes(&to->excluded, i, next.index);
         for (int64_t at = 0; wanted && at < picked; at++)
             wanted = to->indices[start + at] != next.index;
         if (wanted) gk_write_neighbour(to, start + place++, next);
@@ -28,6 +36,8 @@ GK_INLINE void gk_pick_the_rest(const void *own, bool single, int64_t i, int row
 GK_INLINE void gk_pick_nearest(void *distances, bool single, int64_t i, int rows,
                                const gk_destination *to, int lane, int lanes) {
     void *own = (char *)distances + i * rows * (single ? 4 : 8);
+    for (int j = lane; to->excluded.rows && j < rows; j += lanes)
+        if (gk_excludes(&to->excluded, i, j)) gk_strike_out(own, single, j);
     for (int64_t place = 0; place < to->k; place++) {
         double least = INFINITY;
         int nearest = rows;
@@ -52,10 +62,7 @@ GK_INLINE void gk_pick_nearest(void *distances, bool single, int64_t i, int rows
         }
         const gk_neighbour found = {least, nearest};
         if (lane == 0) gk_write_neighbour(to, i * to->k + place, found);
-        if (place + 1 == to->k || (nearest & (lanes - 1)) != lane) continue;
-        if (single)
-            ((float *)own)[nearest] = NAN;
-        else
-            ((double *)own)[nearest] = NAN;
+        if (place + 1 < to->k && (nearest & (lanes - 1)) == lane)
+            gk_strike_out(own, single, nearest);
     }
 }

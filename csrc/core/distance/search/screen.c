@@ -9,11 +9,16 @@ static gk_status fetch(gk_screener *self, gk_side side, int64_t first, int64_t c
                             (gk_span){first, count, 0, self->screen.metric.features}, rows);
 }
 
+static const int32_t *labels_from(const gk_screener *self, gk_side side, int64_t first) {
+    return self->search->labels[side] ? self->search->labels[side] + first : NULL;
+}
+
 static gk_status fetch_chunk(gk_screener *self, int64_t first) {
     gk_call *call = self->search->call;
     gk_rounded_rows *rounded = &self->search->operands[GK_B]->rounded;
     gk_rows *rows = &self->screen.rows.given;
     rounded->first = first;
+    self->screen.rows.given_labels = labels_from(self, GK_B, first);
     GK_TRY(fetch(self, GK_B, first, gk_min(self->chunk, self->search->rows - first), rows));
     if (!self->copies || rows->feature_stride == gk_itemsize(rows->type)) return GK_OK;
     const int64_t shape[2] = {rows->count, self->screen.metric.features};
@@ -33,6 +38,7 @@ static char *lay_out(const gk_screener *self, gk_screen_side *side, int64_t posi
     side->high = side->low + positions;
     side->origins = (int32_t *)(side->high + positions);
     int32_t *rest = side->origins + positions;
+    if (self->search->labels[GK_B]) side->labels = rest, rest += positions;
     if (self->method == GK_FUSED) {
         side->sums = rest;
         side->scales = (float *)(rest + positions);
@@ -100,11 +106,12 @@ static gk_status start(gk_collector *collector, gk_band *band, int64_t row) {
     else
         GK_TRY(fetch(self, GK_A, row, count, &self->band));
     screen->queries.given = self->band;
-    GK_TRY(gk_band_bound(call, band, search->radius, NULL));
+    screen->queries.given_labels = labels_from(self, GK_A, row);
+    GK_TRY(gk_bound_by_radius(search, band, row));
     if (self->method == GK_SCAN && search->k) return scan_sample(self, band, row);
     if (self->method != GK_IN_STEPS) return GK_OK;
     GK_TRY(pack(self, &screen->queries, false));
-    return self->ops->bound(call, screen, search->k ? self->k : 0, search->radius);
+    return self->ops->bound(call, screen, search->k ? self->k : 0, band->lists.bounds);
 }
 
 static int64_t panels_of(const gk_screener *self, int64_t stride) {
@@ -117,9 +124,10 @@ static gk_status fuse(gk_screener *self, int64_t first, int64_t stride, gk_selec
     gk_screen *screen = &self->screen;
     gk_fused_walk *walk = &self->fused;
     const int64_t count = selection.lists.count;
-    walk->symmetric =
-        search->job->self && count == search->rows && self->chunk == search->rows && stride == 1;
+    walk->symmetric = search->job->self && !search->radii && count == search->rows &&
+                      self->chunk == search->rows && stride == 1;
     screen->queries.given = gk_subrows(self->band, first, count, 0);
+    screen->queries.given_labels = selection.excluded.queries;
     GK_TRY(pack(self, &screen->queries, walk->symmetric));
     for (int64_t row = 0; row < search->rows && walk->credit >= 0; row += self->chunk) {
         if (row != search->operands[GK_B]->rounded.first) {
@@ -177,7 +185,7 @@ static gk_status attempt(gk_search *search, gk_screen_kind kind) {
         .search = search,
         .ops = call->backend->search,
         .screen = {.metric = search->job->metric, .kind = kind, .single = search->result.single},
-        .k = search->k + search->job->self,
+        .k = search->k + (search->job->self && !search->labels[GK_B]),
         .cursors = {{GK_A, .plain = true}, {GK_B, .plain = true}}};
     GK_TRY(gk_plan_screen(&self));
     if (self.collector.band == 0) return GK_OK;

@@ -169,8 +169,9 @@ static void plan_positions(gk_screener *self) {
     screen->k_tiles =
         gk_ceil_div(screen->metric.features * gk_value_bits(screen->kind), 8 * GK_SCREEN_K_TILE);
     const bool mapped = screen->metric.finish == GK_ANGLE, fused = self->method == GK_FUSED;
-    // The arrays of gk_screen_side: low, high and origins; scales and sums; maps.
-    const int64_t terms = (fused ? 5 : 3) * sizeof(float) + mapped * sizeof(gk_row_map);
+    const bool labelled = self->search->labels[GK_B];
+    // The arrays of gk_screen_side: low, high and origins; labels; scales and sums; maps.
+    const int64_t terms = (3 + labelled + 2 * fused) * sizeof(float) + mapped * sizeof(gk_row_map);
     self->position_bytes = self->method == GK_SCAN ? 0 : screen->k_tiles * GK_SCREEN_K_TILE + terms;
     self->query_bytes = sizeof(gk_limit) + screen->groups * sizeof(float) + fused * sizeof(int32_t);
 }

@@ -4,6 +4,19 @@
 
 #include "core/distance/search/screener.h"
 
+static gk_status fetch_labels(gk_search *search) {
+    const gk_job *job = search->job;
+    gk_array fetched = {0};
+    for (gk_side side = GK_A; side <= GK_B && job->labels[side]; side++) {
+        const gk_array labels = gk_dense((void *)job->labels[side], GK_I32, GK_HOST, 1,
+                                         side == GK_A ? &search->queries : &search->rows);
+        if (side == GK_A || !job->self)
+            GK_TRY(gk_buffer_fetch(search->call, &search->buffers[2 + side], &labels, &fetched));
+        search->labels[side] = (const int32_t *)fetched.data;
+    }
+    return GK_OK;
+}
+
 static gk_status run(gk_search *search, int result_device) {
     gk_call *call = search->call;
     search->queries = search->job->a.values.shape[0];
@@ -22,14 +35,15 @@ static gk_status run(gk_search *search, int result_device) {
     search->operands = operands.sides;
     // The CPU's screen has a small enough cost for each query to take all but the fewest rows.
     const bool few = gk_has_few_rows(search);
-    gk_status status = few && call->device != GK_HOST ? GK_OK : gk_search_screened(search);
+    gk_status status = fetch_labels(search);
+    if (status == GK_OK && (!few || call->device == GK_HOST)) status = gk_search_screened(search);
     if (status == GK_OK && search->answered < search->queries)
         status = few         ? gk_search_few(search)
                  : search->k ? gk_search_nearest(search)
                              : gk_search_within(search);
     gk_operands_close(call, &operands);
-    status = gk_buffer_close(call, &search->buffers[0], status);
-    return gk_buffer_close(call, &search->buffers[1], status);
+    for (int i = 0; i < 4; i++) status = gk_buffer_close(call, &search->buffers[i], status);
+    return status;
 }
 
 gk_status gk_neighbours(gk_call *call, const gk_job *job, const gk_array *distances,
@@ -45,12 +59,13 @@ gk_status gk_neighbours(gk_call *call, const gk_job *job, const gk_array *distan
     return run(&search, distances->device);
 }
 
-gk_status gk_radius_neighbours(gk_call *call, const gk_job *job, double radius,
+gk_status gk_radius_neighbours(gk_call *call, const gk_job *job, const gk_array *radius,
                                const gk_within *within) {
     gk_search search = {.call = call,
                         .job = job,
                         .result = {.single = within->single},
-                        .radius = radius,
+                        .radius = radius->ndim ? INFINITY : *(const double *)radius->data,
+                        .radii = radius->ndim ? (const double *)radius->data : NULL,
                         .within = within};
     return run(&search, within->device);
 }

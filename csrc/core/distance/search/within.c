@@ -34,7 +34,7 @@ typedef struct {
 static gk_status start(gk_collector *collector, gk_band *band, int64_t row) {
     radius_collector *self = (radius_collector *)collector;
     self->row = row;
-    return gk_band_bound(self->search->call, band, self->search->radius, NULL);
+    return gk_bound_by_radius(self->search, band, row);
 }
 
 static gk_status collect(gk_collector *collector, int64_t first, int64_t stride,
@@ -88,7 +88,8 @@ gk_status gk_search_within(gk_search *search) {
     gk_call *call = search->call;
     const int64_t limit = call->memory_limit;
     int64_t budget = 0;
-    if (search->job->self && search->answered == 0)
+    // With a radius for each query, a pair may be within only one of its rows' radii.
+    if (search->job->self && !search->radii && search->answered == 0)
         GK_TRY(gk_budget(call, (int64_t)STASH_SHARE * MOST_STASH_BYTES, &budget));
     if (budget / STASH_SHARE < LEAST_STASH_BYTES) budget = 0;
     // Take the stash's memory out of the limit, or do without one if the job then cannot fit.

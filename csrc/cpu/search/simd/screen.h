@@ -83,6 +83,17 @@ GK_INLINE uint64_t candidates(gk_screen_kind kind, floats score, floats low, flo
     return lanes_below(gk_is_of_bits(kind) ? fma_floats(slope, low, score) : score + low, limit);
 }
 
+// Sets a bit for each pair of a panel of queries and one of rows whose two labels are the same.
+GK_INLINE void match_labels(int64_t panel, const int32_t *queries, const int32_t *rows,
+                            uint64_t *same) {
+#pragma GCC unroll 16
+    for (int64_t pair = 0; pair < QUERIES * panel; pair += FLOATS) {
+        const ints equal = (ints)load(rows + pair % panel) == queries[pair / panel];
+        const uint64_t bits = lanes_below(__builtin_convertvector(equal, floats), (floats){0});
+        same[pair / 64] |= bits << pair % 64;
+    }
+}
+
 GK_INLINE void screen_strip(gk_screen_kind kind, bool two_way, const gk_screen *screen,
                             gk_strip *restrict strip) {
     const int64_t word = SCREEN_WORD(kind), words = words_of(kind, screen);
@@ -97,6 +108,10 @@ GK_INLINE void screen_strip(gk_screen_kind kind, bool two_way, const gk_screen *
     int64_t counts[2] = {0, 0};
     const char *a = queries.values + strip->query * words * word;
     for (int64_t first = 0; first < strip->queries; first += QUERIES) {
+        uint64_t same[GK_MOST_PANEL_QUERIES / 2] = {0};
+        if (rows.labels)
+            match_labels(panel, queries.labels + strip->query + first, rows.labels + position,
+                         same);
         running_sum sums[2 * QUERIES];
 #pragma GCC unroll 16
         for (int64_t v = 0; v < (int64_t)2 * QUERIES; v++) {
@@ -137,7 +152,8 @@ GK_INLINE void screen_strip(gk_screen_kind kind, bool two_way, const gk_screen *
             if (shift + FLOATS < 64 && v + 1 < QUERIES * vectors) continue;
 #pragma GCC unroll 2
             for (int side = GK_A; side <= (two_way ? GK_B : GK_A); side++) {
-                counts[side] = list_hits(bits[side], pair - shift, strip->hits[side], counts[side]);
+                counts[side] = list_hits(bits[side] & ~same[v * FLOATS / 64], pair - shift,
+                                         strip->hits[side], counts[side]);
                 bits[side] = 0;
             }
         }
