@@ -1,4 +1,4 @@
-"""Fast, exact pairwise distances, windows and sums on the GPU and the CPU."""
+"""Fast, exact pairwise distances, nearest neighbours and trees on the GPU and the CPU."""
 
 from gpukern._config import config
 from gpukern._distance import cdist, kneighbors, pdist
@@ -13,7 +13,7 @@ from gpukern._runtime.device_array import DeviceArray, to_device
 from gpukern._series import row_switch, sum, sum_of_squares, window_sqdiff
 from gpukern._trees import linkage
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CudaError",

@@ -3,3 +3,7 @@
 `job` checks a call's arguments and makes Dask arrays of them, `graphs` builds the tasks, and
 `parts` combines distances from chunks of features.
 """
+
+from gpukern._inputs.extras import from_extra
+
+from_extra("dask.array", "dask", "gpukern.dask")

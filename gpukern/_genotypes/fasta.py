@@ -98,7 +98,7 @@ def _record(header: str, letters: str, _: None) -> tuple[str, str]:
 
 
 def _records(path: Path) -> Generator[tuple[str, str], None, None]:
-    dnaio = from_extra("dnaio", "fasta", path)
+    dnaio = from_extra("dnaio", "fasta", f"reading {path}")
     path.stat()
     try:
         with dnaio.FastaReader(str(path), sequence_class=_record) as reader:

@@ -12,6 +12,7 @@ from gpukern._genotypes import pgen, plink
 from gpukern._genotypes.calls import Calls
 from gpukern._genotypes.counts import Genotypes
 from gpukern._genotypes.source import Source, comparable, tell_apart
+from gpukern._inputs.extras import from_extra
 from gpukern._runtime.libraries import naming
 
 _FROM_VCF = (
@@ -109,11 +110,7 @@ def _open(source: Any, bim: Path | None, fam: Path | None) -> Source:
 
 
 def _open_zarr(path: Path) -> Any:
-    try:
-        import zarr
-    except ModuleNotFoundError as error:
-        error.add_note(f"{path} is a Zarr store, which gpukern reads with zarr: pip install zarr")
-        raise
+    zarr = from_extra("zarr", "zarr", f"reading {path}")
     return zarr.open(store=str(path.absolute()), mode="r")
 
 

@@ -67,7 +67,7 @@ class Pgen(Source):
 
     @property
     def _pgenlib(self) -> Any:
-        return from_extra("pgenlib", "pgen", self._pgen)
+        return from_extra("pgenlib", "pgen", f"reading {self._pgen}")
 
     @cached_property
     def _variants(self) -> Any:

@@ -1,7 +1,6 @@
 """Hierarchical clustering."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpukern._distance.metrics import canonical_name
 from gpukern._distance.problem import Problem
+from gpukern._inputs.extras import from_extra
 from gpukern._runtime.call import Progress
 from gpukern._trees import stored
 from gpukern._trees.sources import Condensed, Observations, Source, is_condensed
@@ -64,7 +64,8 @@ def linkage(
     if method not in (methods := (*stored.METHODS, *_SCIPY_METHODS)):
         raise ValueError(f"Invalid method: {method}. The methods are {', '.join(methods)}")
     if method in _SCIPY_METHODS or optimal_ordering:
-        hierarchy = _scipy("optimal_ordering" if optimal_ordering else f"{method} linkage")
+        user = "optimal_ordering" if optimal_ordering else f"{method} linkage"
+        hierarchy = from_extra("scipy.cluster.hierarchy", "scipy", user)
 
     with stored.Stages(progress) as stages:
         source: Source
@@ -100,10 +101,3 @@ def _check_metric(method: str, metric: Any) -> None:
             f"method={method!r} requires the distance metric to be Euclidean, not {metric!r}. To "
             "treat other distances as if they were, pass the result of pdist"
         )
-
-
-def _scipy(purpose: str) -> Any:
-    try:
-        return import_module("scipy.cluster.hierarchy")
-    except ImportError as error:
-        raise ImportError(f"gpukern leaves {purpose} to SciPy: pip install scipy") from error

@@ -4,6 +4,11 @@ Each replaces the one of the same name, and keeps scikit-learn's arguments and v
 differ from SciPy's.
 """
 
+# ruff: noqa: E402
+from gpukern._inputs.extras import from_extra
+
+from_extra("sklearn", "sklearn", "gpukern.sklearn")
+
 from gpukern.sklearn._neighbors import KNeighborsTransformer, RadiusNeighborsTransformer
 
 __all__ = [

@@ -86,9 +86,9 @@ def test_without_scipy(monkeypatch):
     expected = hierarchy.linkage(Y, "ward")
     monkeypatch.setitem(sys.modules, "scipy.cluster.hierarchy", None)
     assert_array_equal(gpukern.linkage(Y, "ward"), expected)
-    with pytest.raises(ImportError, match="leaves median linkage to SciPy"):
+    with pytest.raises(ImportError, match=r"median linkage needs scipy.*gpukern\[scipy\]"):
         gpukern.linkage(Y, "median")
-    with pytest.raises(ImportError, match="leaves optimal_ordering to SciPy"):
+    with pytest.raises(ImportError, match="optimal_ordering needs scipy"):
         gpukern.linkage(Y, optimal_ordering=True)
 
 
