@@ -17,6 +17,8 @@ typedef enum {
     GK_SCREEN,             // For searches only.
     GK_OVERFLOWING_SCREEN, // For tests to force: the screen, with lists that are too short.
     GK_THIN,               // GK_DIRECT in a GPU's thin tile.
+    GK_KD_TREE,            // For searches: each query descends a k-d tree.
+    GK_SKIPPING_SCREEN,    // The screen, on only those tiles that a k-d tree leaves.
 } gk_engine;
 
 struct gk_call {

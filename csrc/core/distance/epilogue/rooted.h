@@ -42,12 +42,16 @@ typedef struct {
 } gk_pair;
 
 // The p-th root of feature k's term.
+GK_INLINE double gk_root_of_term(double x, double y, const double *weights, int64_t k, double p) {
+    if (gk_is_absent(x) || gk_is_absent(y) || x - y == 0) return 0;
+    const double factor = weights ? gk_lower(weights[k], p) : 1;
+    return isinf(x - y) ? fabs(x / 2 - y / 2) * factor * 2 : fabs(x - y) * factor;
+}
+
 GK_INLINE double gk_weighted_difference(const gk_metric *metric, double p, const gk_pair *pair,
                                         int64_t k) {
-    const double x = gk_read(metric, pair->a, pair->i, k), y = gk_read(metric, pair->b, pair->j, k);
-    if (gk_is_absent(x) || gk_is_absent(y) || x - y == 0) return 0;
-    const double factor = pair->weights ? gk_lower(pair->weights[k], p) : 1;
-    return isinf(x - y) ? fabs(x / 2 - y / 2) * factor * 2 : fabs(x - y) * factor;
+    return gk_root_of_term(gk_read(metric, pair->a, pair->i, k),
+                           gk_read(metric, pair->b, pair->j, k), pair->weights, k, p);
 }
 
 // Joins the values of `lanes` neighbouring lanes of a warp. A CPU has one lane.

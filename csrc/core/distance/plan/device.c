@@ -56,10 +56,13 @@ static int64_t screened_row_bytes(const estimate *work) {
     return gk_ceil_div(work->job->metric.features * gk_value_bits(*work->screen), 8);
 }
 
+static double screened_bytes_on_card(const estimate *work) {
+    return screened_pairs(work) * (double)gk_round_up(screened_row_bytes(work), GK_SCREEN_K_TILE);
+}
+
 static double screen_seconds_on_card(const estimate *work, const gk_card *card) {
     if (!work->screen) return INFINITY;
-    const int64_t bytes = gk_round_up(screened_row_bytes(work), GK_SCREEN_K_TILE);
-    return screened_pairs(work) * (double)bytes / gk_gpu_screen_rate(card, *work->screen);
+    return screened_bytes_on_card(work) / gk_gpu_screen_rate(card, *work->screen);
 }
 
 // Among a set's own rows, the CPU scores each pair once.
@@ -124,4 +127,15 @@ gk_status gk_plan_device(gk_call *call, const gk_job *job, const gk_result *resu
 gk_status gk_plan_screened_device(gk_call *call, const gk_job *job, const gk_result *result,
                                   gk_screen_kind screen, int64_t k) {
     return begin(call, &(estimate){job, result, &screen, k});
+}
+
+double gk_job_seconds(const gk_call *call, const gk_job *job, const gk_result *result,
+                      const gk_screen_kind *screen, int64_t k) {
+    const estimate work = {job, result, screen, k};
+    const double screened =
+        call->device == GK_HOST || !screen
+            ? screen_seconds_on_cpu(&work, call) / call->threads
+            : screened_bytes_on_card(&work) / call->backend->search->screen_rate(call, *screen);
+    gk_block block;
+    return fmin(plan_block(&work, call->backend->distance->rates(call), &block).seconds, screened);
 }

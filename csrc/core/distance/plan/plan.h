@@ -45,6 +45,10 @@ gk_status gk_plan_device(gk_call *call, const gk_job *job, const gk_result *resu
 gk_status gk_plan_screened_device(gk_call *call, const gk_job *job, const gk_result *result,
                                   gk_screen_kind screen, int64_t k);
 
+// How long a job takes on the call's device, once its inputs are there. `screen` may be NULL.
+double gk_job_seconds(const gk_call *call, const gk_job *job, const gk_result *result,
+                      const gk_screen_kind *screen, int64_t k);
+
 // gpu_rates.c: as `screen_rate` in gk_search_ops.
 double gk_gpu_screen_rate(const gk_card *card, gk_screen_kind kind);
 

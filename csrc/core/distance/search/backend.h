@@ -123,6 +123,7 @@ typedef struct {
     // Position p holds row p * scramble % count, so that any run of positions is a fair
     // sample, however the rows are ordered.
     int64_t scramble, positions;
+    const int32_t *order; // If tiles are skipped, the row at each position instead. Else NULL.
     char *values;
     float *low, *high; // For each position.
     int32_t *origins;  // The row at each position.
@@ -136,7 +137,8 @@ typedef struct {
 
 // Padding gives a number past the last row.
 GK_INLINE int64_t gk_row_at(const gk_screen_side *side, int64_t position) {
-    return position < side->given.count ? position * side->scramble % side->given.count : position;
+    if (position >= side->given.count) return position;
+    return side->order ? side->order[position] : position * side->scramble % side->given.count;
 }
 
 typedef struct {
@@ -153,6 +155,10 @@ typedef struct {
     // cut into GK_PANEL_GROUPS groups, and a query notes its least upper score in each group.
     int64_t sample_panels, group_panels, groups;
     float *minima; // [queries][groups]. A fused search keeps its k least scores there.
+
+    // If tiles are skipped, a list for each panel of queries: the rows' panels, each with the least
+    // size of its pairs, nearest first. Those before the list's mark are visited. Else all zero.
+    gk_lists visits;
 } gk_screen;
 
 enum { GK_PANEL_GROUPS = 4, GK_MOST_GROUPS = 8192, GK_FRAME_ROWS = 32 };
@@ -185,6 +191,8 @@ typedef struct {
     double credit, earning;
     int32_t *ends; // For each query position: where the candidates in its list end.
 } gk_fused_walk;
+
+typedef struct gk_kd_job gk_kd_job; // kd_tree.h
 
 typedef struct gk_search_ops {
     // Sorts each list and drops its vacant places.
@@ -221,6 +229,9 @@ typedef struct gk_search_ops {
     // may overwrite them.
     gk_status (*pick)(gk_call *call, void *distances, int64_t queries, int64_t rows,
                       const gk_destination *to);
+
+    // Runs one stage of the work on a k-d tree, for all its items.
+    gk_status (*kd_stage)(gk_call *call, const gk_kd_job *job);
 } gk_search_ops;
 
 extern const gk_search_ops gk_cpu_search, gk_cuda_search;
