@@ -30,7 +30,7 @@ def draw(bars: list[tuple[str, Measurement]], path: Path) -> None:
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks], size=9)
     axes.set_yticks(range(len(bars)), [label for label, _ in bars], size=9)
     axes.set_xlabel(
-        "gpukern's time, and its speed-up over the fastest peer timed. Losses are red", size=9
+        "gpukern's time, and its speed-up over the fastest peer known. Losses are red", size=9
     )
     axes.minorticks_off()
     axes.tick_params(left=False)

@@ -1,4 +1,4 @@
-"""Writes benchmark results into the README, the manual and the scorecards.
+"""Writes benchmark results into the README, the manual, times.md and the scorecards.
 
 A table or chart is rewritten only if the files hold one of its rows, so the figures of the GPU and
 of the CPU can be published apart.
@@ -8,10 +8,12 @@ import argparse
 import json
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from benchmarks import chart, tables
+from benchmarks.apart import TIMED_APART
 from benchmarks.labels import IN_CHART, IN_README, label
 from benchmarks.rows import GROUPS, ROWS, SUBJECTS
 from benchmarks.tables import Run
@@ -28,6 +30,7 @@ SETS = {
 }
 CPU_HEADLINES = ["cpu-bed", "cpu-king", "cpu-knn", "cpu-l1-f32", "cpu-l2-f32"]
 CHART = "docs/speedups.svg"
+LEAST_LOSS_MS = 0.5  # A call that loses less than this to a peer is not charted for that.
 
 
 def hardware_of(row: str, facts: dict[str, str]) -> tuple[str, str]:
@@ -69,14 +72,23 @@ def sound(runs: list[Run]) -> list[Run]:
     return [run for run in runs if not run.failed and all(case.correct for case in run.cases)]
 
 
+def against_the_best(run: Run) -> Measurement:
+    """The row's least favourable case, counting a peer that was timed apart."""
+    if run.row in TIMED_APART:
+        (peer, ms), first = TIMED_APART[run.row], run.cases[0]
+        run = run._replace(cases=[*run.cases, replace(first, peers_ms={f"{peer}*": ms})])
+    return tables.least_favourable(run)
+
+
 def charted(root: Path, rows: list[str], runs: list[Run]) -> str:
-    """Draws the least favourable case of each row that is in IN_CHART or has a loss."""
-    worst = [tables.least_favourable(run) for run in sound(runs) if tables.raced([run])]
+    """Draws the rows of IN_CHART, and any other with a loss that a user would notice."""
+    worst = [case for case in map(against_the_best, sound(runs)) if case.peer]
     chosen = [case for row in IN_CHART for case in worst if case.row == row]
-    chosen += [case for case in worst if case.row not in IN_CHART and case.ratio < 1]
+    others = [case for case in worst if case.row not in IN_CHART]
+    chosen += [case for case in others if case.ms * (1 - case.ratio) > LEAST_LOSS_MS]
     chart.draw([(label(IN_CHART, case).replace("`", ""), case) for case in chosen], root / CHART)
-    notes = tables.paragraph(tables.where(runs), tables.losses(runs), tables.untimed_peers(runs))
-    return f"![Speed-ups on a GPU over the fastest peer that was timed]({CHART})\n\n{notes}"
+    notes = tables.paragraph(tables.where(runs), "A peer with * was timed in a separate run.")
+    return f"![Speed-ups on a GPU over the fastest peer known]({CHART})\n\n{notes}"
 
 
 def headlines(rows: list[str], runs: list[Run]) -> str:
@@ -96,6 +108,7 @@ def publish(paths: Iterable[Path], root: Path) -> None:
         "times": tables.times,
         "scorecard": tables.scorecard,
         "memory": tables.memory,
+        "apart": tables.apart,
         "headlines": headlines,
         "chart": partial(charted, root),
     }

@@ -1,4 +1,4 @@
-"""Results as Markdown: times beside peers for the manual, and against targets for the scorecards.
+"""Results as Markdown: times beside peers for times.md, and against targets for the scorecards.
 
 A time stands in one of the two. `in_manual` says which.
 """
@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from benchmarks.apart import TIMED_APART
 from benchmarks.labels import IN_MANUAL, label
 from benchmarks.timing import Measurement
 
@@ -147,9 +148,18 @@ def comparison(runs: list[Run], labels: dict[str, str]) -> str:
 
 
 def times(rows: list[str], runs: list[Run]) -> str:
-    """For the manual."""
+    """For times.md."""
     notes = paragraph(where(runs), untimed_peers(runs), *omissions(rows, runs, IN_MANUAL))
     return f"{comparison(runs, IN_MANUAL)}\n{notes}"
+
+
+def apart(rows: list[str], runs: list[Run]) -> str:
+    def cells(case: Measurement) -> list[str]:
+        peer, ms = TIMED_APART[case.row]
+        return [case.row, peer, figure(ms), bold(f"{figure(ms / case.ms)}x", ms < case.ms)]
+
+    cases = (run.cases[0] for run in runs if run.row in TIMED_APART and run.cases)
+    return table(["[Row](README.md#workloads)", "Peer", "Peer's ms", "Speed-up"], map(cells, cases))
 
 
 def scorecard(rows: list[str], runs: list[Run]) -> str:
@@ -173,7 +183,7 @@ def scorecard(rows: list[str], runs: list[Run]) -> str:
         cases = [case for run in own for case in run.cases]
         aimed = [case for case in cases if case.target_ms]
         met = f"{sum(not case.missed for case in aimed)} of these {len(aimed)} targets are met."
-        parts.append(table([*titles, "ms, if not in the manual"], map(cells, cases)))
+        parts.append(table([*titles, "ms, if not in Times"], map(cells, cases)))
         parts.append(paragraph(met * bool(aimed), losses(own), machine))
     return "\n".join(parts + [f"{note}\n" for note in omissions(rows, runs, {}) if note])
 

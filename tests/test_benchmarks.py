@@ -237,7 +237,7 @@ def test_the_report_hides_no_loss(tmp_path, publish):
         *["| 80 | 20 | **0.25x** |", "| 50 | 20 | **0.4x** |", "| 2 **wrong** |"],
         "Not timed: FAISS. **Failed:** sum of 10,000,000 float64. Not measured: `cdist`, euclidean",
     ]:
-        assert part in pages["docs/performance.md"]
+        assert part in pages["benchmarks/times.md"]
     for part in [
         "| cpu-l1-f32 | case 0 | 10 | **4.00** | 0 | bits |  |",
         "| cpu-l1-f64 | case 0 | 10 | 0.50 | 0 | bits |  |",
@@ -248,16 +248,18 @@ def test_the_report_hides_no_loss(tmp_path, publish):
     assert "| 80 | 20 | **0.25x** |" in pages["README.md"]
 
 
-def test_the_chart_has_each_rows_worst_case_and_every_row_that_loses(tmp_path, publish):
-    times = {"knn": [1, 4], "knn-100": [2], "upload": [10, 40]}
-    chart = publish(results_file(tmp_path / "1", times))[report.CHART]
-    assert re.findall(r" ([\d.]+)x SciPy", chart) == ["5", "0.5"]
+def test_the_chart_has_each_rows_worst_case_and_every_loss_that_matters(tmp_path, publish):
+    times = {"knn": [1, 4], "knn-100": [2], "upload": [10, 40], "sum": [20.1], "l2-f32": [2]}
+    pages = publish(results_file(tmp_path / "1", times))
+    bars = re.findall(r" ([\d.]+)x (\S+)<", pages[report.CHART])
+    assert sorted(bars) == [("0.5", "SciPy"), ("5", "SciPy"), ("6.05", "cuVS*")]
+    assert "| l2-f32 | cuVS | 12.1 | 6.05x |" in pages["benchmarks/times.md"]
 
 
 def test_each_time_stands_once(tmp_path, publish):
     times = {"knn": [1.111, 7.777, 3.333], "notebook-direct": [4.444]}
     pages = publish(results_file(tmp_path / "1", times))
-    manual, scorecard = pages["docs/performance.md"], pages["benchmarks/gpu.md"]
+    manual, scorecard = pages["benchmarks/times.md"], pages["benchmarks/gpu.md"]
     assert [f"| {ms} |" in manual for ms in (1.11, 7.78, 3.33, 4.44)] == [False, True, False, False]
     assert re.findall(r"\| ([\d.]+); SciPy 20; NumPy", scorecard) == ["1.11", "3.33", "4.44"]
 
@@ -267,7 +269,7 @@ def test_two_instruction_sets_stand_side_by_side(tmp_path, publish):
         results_file(tmp_path / "1", {"cpu-knn": [2], "cpu-bed": [1]}, kernels="avx2 avx512"),
         results_file(tmp_path / "2", {"cpu-knn": [40]}, kernels="avx2"),
     )
-    for text in (pages["README.md"], pages["docs/performance.md"]):
+    for text in (pages["README.md"], pages["benchmarks/times.md"]):
         assert "| AVX-512 ms | Peer's ms | Speed-up | AVX2 ms | Peer's ms | Speed-up |" in text
         assert "| SciPy | 2 | 20 | 10x | 40 | 20 | **0.5x** |" in text
         assert "| SciPy | 1 | 20 | 20x | not measured |" in text
@@ -280,7 +282,7 @@ def test_two_instruction_sets_stand_side_by_side(tmp_path, publish):
 )
 def test_the_report_leaves_the_other_back_end_alone(tmp_path, publish, group, changed):
     pages = publish(results_file(tmp_path / "1", {row: [1] for row in GROUPS[group]}))
-    assert set(pages) == {"README.md", "docs/performance.md", *changed}
+    assert set(pages) == {"README.md", "benchmarks/times.md", *changed}
     for marked in report.MARKED.finditer("".join(pages.values())):
         assert ("stale" in marked[0]) != (set(report.SETS[marked[3]]) <= set(GROUPS[group]))
 
