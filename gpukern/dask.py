@@ -9,12 +9,14 @@ from typing import Any, SupportsIndex
 
 from numpy.typing import DTypeLike
 
-from gpukern._dask import graphs
+from gpukern._dask import graphs, searches
 from gpukern._dask.job import AnyMetric, Job
 from gpukern._distance.problem import check_k
+from gpukern._distance.radius import to_radii
+from gpukern._inputs.groups import to_codes
 from gpukern._inputs.scalars import integer
 
-__all__ = ["cdist", "kneighbors", "pdist"]
+__all__ = ["cdist", "kneighbors", "pdist", "radius_neighbors"]
 
 
 def pdist(
@@ -74,6 +76,7 @@ def kneighbors(
     metric: AnyMetric = "euclidean",
     *,
     queries: Any = None,
+    groups: Any = None,
     columns: bool = False,
     dtype: DTypeLike | None = None,
     missing: float | None = None,
@@ -98,5 +101,41 @@ def kneighbors(
     given = {"X": X} if queries is None else {"queries": queries, "X": X}
     options = {"dtype": dtype, "missing": missing, "rescale": rescale, "device": device}
     job = Job(given, metric, columns, options, keywords, searching=True)
-    check_k(k, len(job.inputs[-1]) - (queries is None))
-    return graphs.nearest(job, k)
+    rows = len(job.inputs[0]), len(job.inputs[-1])
+    codes = to_codes(groups, given, rows, columns)
+    check_k(k, rows[1] - (queries is None), codes)
+    return searches.nearest(job, k, codes)
+
+
+def radius_neighbors(
+    X: Any,
+    radius: Any,
+    metric: AnyMetric = "euclidean",
+    *,
+    queries: Any = None,
+    groups: Any = None,
+    columns: bool = False,
+    dtype: DTypeLike | None = None,
+    missing: float | None = None,
+    rescale: bool = True,
+    device: str | None = None,
+    **keywords: Any,
+) -> tuple[Any, Any, Any]:
+    """`gpukern.radius_neighbors` of Dask arrays, as three lazy ones. Compute them together.
+
+    The distances and the indices have a chunk, of unknown size, for each of the queries'.
+
+    Examples
+    --------
+    >>> import dask, dask.array as da
+    >>> import gpukern.dask
+    >>> X = da.from_array([[0], [1], [5]], chunks=2)
+    >>> dask.compute(*gpukern.dask.radius_neighbors(X, 4))
+    (array([1., 1., 4., 4.]), array([1, 0, 2, 1]), array([0, 1, 3, 4]))
+    """
+    given = {"X": X} if queries is None else {"queries": queries, "X": X}
+    options = {"dtype": dtype, "missing": missing, "rescale": rescale, "device": device}
+    job = Job(given, metric, columns, options, keywords, searching=True)
+    rows = len(job.inputs[0]), len(job.inputs[-1])
+    radius = to_radii(radius, given, rows[0], columns)
+    return searches.within(job, radius, to_codes(groups, given, rows, columns))

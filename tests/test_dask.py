@@ -271,6 +271,16 @@ def test_cluster_reads_and_writes_zarr(client, genotypes, tmp_path):
     np.testing.assert_allclose(correlation, distance.cdist(G.T, G.T[:5], "co"), atol=1e-12)
 
 
+def test_cluster_searches_within_a_radius(client, genotypes):
+    G, stored = genotypes
+    options = {"columns": True, "missing": -1, "rescale": False, "groups": np.arange(90) // 4}
+    radius = np.median(gpukern.pdist(G, "cityblock", columns=True, missing=-1, rescale=False))
+    found = client.compute(lazy.radius_neighbors(stored, radius, "cityblock", **options), sync=True)
+    expected = gpukern.radius_neighbors(G, radius, "cityblock", **options)
+    assert len(expected[0]) > 1000
+    np.testing.assert_equal(tuple(found), expected)
+
+
 def test_workers_each_read_their_part_of_a_genotype_file(client, device, tmp_path):
     """On a GPU, the two processes share it."""
     counts = cohort(seeded(), 90, 6000)
