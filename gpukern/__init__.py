@@ -7,6 +7,7 @@ from gpukern._distance.squareform import squareform
 from gpukern._genotypes import genotypes
 from gpukern._genotypes.fasta import alignment
 from gpukern._info import info
+from gpukern._inputs.bits import bits
 from gpukern._native import CudaError, FallbackWarning
 from gpukern._relatives import relatives, unrelated
 from gpukern._runtime.device_array import DeviceArray, to_device
@@ -20,6 +21,7 @@ __all__ = [
     "DeviceArray",
     "FallbackWarning",
     "alignment",
+    "bits",
     "cdist",
     "config",
     "genotypes",

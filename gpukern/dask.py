@@ -137,5 +137,5 @@ def radius_neighbors(
     options = {"dtype": dtype, "missing": missing, "rescale": rescale, "device": device}
     job = Job(given, metric, columns, options, keywords, searching=True)
     rows = len(job.inputs[0]), len(job.inputs[-1])
-    radius = to_radii(radius, given, rows[0], columns)
+    radius = to_radii(radius, given, rows[0], columns, metric)
     return searches.within(job, radius, to_codes(groups, given, rows, columns))

@@ -7,7 +7,7 @@ from importlib import import_module
 import numpy as np
 import pytest
 from distance_inputs import keywords, seeded, values, whole, with_gaps
-from distance_reference import METRICS, WITH_MISSING, check_cdist, check_pdist
+from distance_reference import ALL_METRICS, WITH_MISSING, check_cdist, check_pdist
 from genotype_files import cohort, king, write_bed, write_vcz
 from scipy.spatial import distance
 
@@ -47,7 +47,7 @@ def chunked(request):
     return Chunked(request.param)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALL_METRICS)
 def test_every_metric(chunked, metric):
     rng = seeded(metric)
     X = values(rng, (22, 11), metric)
@@ -159,7 +159,7 @@ def test_empty(chunked, shape):
     check_pdist(chunked, np.ones(shape), "cityblock")
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALL_METRICS)
 def test_empty_chunks_as_filtering_leaves_them(metric):
     rng = seeded(metric)
     X = values(rng, (35, 4), metric)

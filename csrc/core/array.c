@@ -5,7 +5,7 @@ int64_t gk_itemsize(gk_type type) {
     static const int64_t sizes[] = {
         [GK_LONGDOUBLE] = sizeof(long double), [GK_OPAQUE] = 1, GK_REAL_TYPES(SIZE)};
 #undef SIZE
-    return sizes[type];
+    return gk_is_coded(type) ? 0 : sizes[type];
 }
 
 int64_t gk_size(const gk_array *array) {

@@ -18,6 +18,7 @@ typedef struct {
     int64_t strides[GK_MAX_DIMS]; // In bytes; may be zero or negative.
 } gk_array;
 
+// 0 for codes, of which several share a byte.
 int64_t gk_itemsize(gk_type type);
 
 int64_t gk_size(const gk_array *array);

@@ -22,6 +22,7 @@ typedef enum {
     GK_LONGDOUBLE, // On the host only.
     GK_OPAQUE,     // Records, complex numbers, text: moved, never computed with.
     GK_TWO_BIT,    // Four to a byte, in the distances' rows only (distance/operand/rows.h).
+    GK_ONE_BIT,    // Booleans, eight to a byte; likewise.
 } gk_type;
 
 // X(type, bytes) for each type that kernels read, for a switch that settles it outside a loop.
@@ -35,6 +36,15 @@ GK_INLINE bool gk_is_byte(gk_type type) {
     return type == GK_BOOL || type == GK_I8 || type == GK_U8;
 }
 
+// Whether several values share a byte, as codes.
+GK_INLINE bool gk_is_coded(gk_type type) {
+    return type == GK_TWO_BIT || type == GK_ONE_BIT;
+}
+
+GK_INLINE bool gk_is_boolean(gk_type type) {
+    return type == GK_BOOL || type == GK_ONE_BIT;
+}
+
 GK_INLINE bool gk_is_integer(gk_type type) {
     return gk_is_byte(type) || type == GK_I16 || type == GK_U16 || type == GK_I32 ||
            type == GK_U32 || type == GK_I64 || type == GK_U64;
@@ -42,7 +52,7 @@ GK_INLINE bool gk_is_integer(gk_type type) {
 
 // Whether the type holds only whole numbers of at most 16 bits.
 GK_INLINE bool gk_fits_short(gk_type type) {
-    return gk_is_byte(type) || type == GK_I16 || type == GK_U16 || type == GK_TWO_BIT;
+    return gk_is_byte(type) || type == GK_I16 || type == GK_U16 || gk_is_coded(type);
 }
 
 // Whether float32 holds every value of the type.

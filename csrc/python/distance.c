@@ -72,17 +72,33 @@ static bool parse_bed(PyObject *tuple, gk_bed *bed) {
     return true;
 }
 
+// From a gpukern._distance.matrix.Packed. It takes the place of `read`.
+static bool parse_bits(PyObject *tuple, gk_matrix *matrix) {
+    gk_array bytes;
+    int big, transposed;
+    if (!PyArg_ParseTuple(tuple, "O&pp:bits", gk_py_array, &bytes, &big, &transposed)) return false;
+    matrix->read = NULL;
+    matrix->values.device = bytes.device;
+    matrix->bits = (gk_rows){.type = GK_ONE_BIT,
+                             .data = bytes.data,
+                             .row_stride = transposed ? 1 : 8 * bytes.strides[0],
+                             .feature_stride = transposed ? 8 * bytes.strides[0] : 1,
+                             .codes = {.highest = 1, .big = big}};
+    return true;
+}
+
 // From a gpukern._distance.matrix.Matrix.
 static bool parse_matrix(PyObject *tuple, gk_matrix *matrix, lazy_matrix *lazy) {
     long long rows, features;
-    PyObject *bed;
-    if (!PyArg_ParseTuple(tuple, "O&O&O(LL)O:matrix", gk_py_array, &matrix->values, optional_array,
-                          &matrix->mask, &lazy->read, &rows, &features, &bed))
+    PyObject *bed, *bits;
+    if (!PyArg_ParseTuple(tuple, "O&O&O(LL)OO:matrix", gk_py_array, &matrix->values, optional_array,
+                          &matrix->mask, &lazy->read, &rows, &features, &bed, &bits))
         return false;
     matrix->read = lazy->read == Py_None ? NULL : read_block;
     matrix->context = lazy;
     matrix->chunk[0] = rows, matrix->chunk[1] = features;
     matrix->bed = bed == Py_None ? NULL : &lazy->bed;
+    if (bits != Py_None) return parse_bits(bits, matrix);
     return !matrix->bed || parse_bed(bed, &lazy->bed);
 }
 

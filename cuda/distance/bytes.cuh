@@ -39,11 +39,27 @@ static __device__ __forceinline__ bool load_two_bits(const gk_rows &rows, int64_
     return true;
 }
 
+// The same for a line of bits, which may start at any byte.
+static __device__ __forceinline__ bool load_bits(const gk_rows &rows, int64_t row, int64_t k,
+                                                 int64_t features, unsigned (&words)[8]) {
+    const int64_t place = gk_place_of(&rows, row, k);
+    if (rows.feature_stride != 1 || place % 8 || k + BYTE_LINE > features) return false;
+    const uint8_t *at = (const uint8_t *)rows.data + place / 8;
+    unsigned bits = uintptr_t(at) % 4 == 0
+                        ? *(const unsigned *)at
+                        : at[0] | at[1] << 8 | at[2] << 16 | unsigned(at[3]) << 24;
+    if (rows.codes.big) bits = __byte_perm(__brev(bits), 0, 0x0123);
+#pragma unroll
+    for (int i = 0; i < 8; i++) words[i] = (bits >> 4 * i & 15) * 0x00204081U & 0x01010101U;
+    return true;
+}
+
 // A row's features [k, k + BYTE_LINE). False, with nothing read, where this short cut does not
 // apply.
 static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t row, int64_t k,
                                                   int64_t features, unsigned (&words)[8]) {
     if (rows.type == GK_TWO_BIT) return load_two_bits(rows, row, k, features, words);
+    if (rows.type == GK_ONE_BIT) return load_bits(rows, row, k, features, words);
     if (!is_byte_line(rows, k, features)) return false;
     const int64_t stride = rows.feature_stride;
     const char *start = rows.data + row * rows.row_stride + k * stride;
@@ -68,16 +84,21 @@ static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t r
 // feature, which holds all four rows, and transposes those in registers.
 static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t row, int64_t k,
                                                   int64_t features, unsigned (&words)[4][8]) {
-    const bool two_bit = rows.type == GK_TWO_BIT; // Then the four share a byte.
-    const int64_t place = gk_place_of(&rows, row, k), stride = rows.feature_stride >> 2 * two_bit;
-    const char *at = rows.data + (place >> 2 * two_bit);
-    const bool aligned = two_bit || (uintptr_t(at) | stride) % 4 == 0;
+    const bool coded = gk_is_coded(rows.type); // Then the four share a byte.
+    const int64_t place = gk_place_of(&rows, row, k);
+    const int64_t stride = rows.feature_stride >> gk_place_shift(rows.type);
+    const char *at = gk_byte_at(&rows, place);
+    const bool aligned = coded || (uintptr_t(at) | stride) % 4 == 0;
     const int margin = aligned ? 0 : 4; // Keeps the loads inside the array.
     const bool applies =
-        two_bit ? place % 4 == 0 && k + BYTE_LINE <= features : is_byte_line(rows, k, features);
+        coded ? place % 4 == 0 && k + BYTE_LINE <= features : is_byte_line(rows, k, features);
     if (!applies || row < margin || row + 4 + margin > rows.count) return false;
     unsigned loaded[BYTE_LINE];
-    if (two_bit) {
+    if (rows.type == GK_ONE_BIT) {
+#pragma unroll
+        for (int i = 0; i < BYTE_LINE; i++, at += stride)
+            loaded[i] = gk_spread_bits(*(const uint8_t *)at, rows.codes.big) >> 8 * (place & 4);
+    } else if (coded) {
 #pragma unroll
         for (int i = 0; i < BYTE_LINE; i++, at += stride)
             loaded[i] = gk_spread_codes(*(const uint8_t *)at);

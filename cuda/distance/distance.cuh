@@ -61,8 +61,3 @@ static inline unsigned gk_blocks_for(const gk_call *call, int64_t items, int64_t
     const int64_t most = 32 * int64_t(gk_card_of(call)->multiprocessors);
     return unsigned(gk_min(gk_max(gk_ceil_div(items, per_block), 1), most));
 }
-
-// Whether a row's features lie closer together than its neighbours do.
-GK_INLINE bool gk_is_row_major(const gk_rows *rows) {
-    return rows->count == 1 || gk_abs(rows->feature_stride) <= gk_abs(rows->row_stride);
-}

@@ -49,7 +49,7 @@ gk_epilogue_of_pair(const gk_tiling &tiling, int64_t i, int64_t j, const T (&sum
     if (STEP != GK_COSINE_SUMS && STEP != GK_CORRELATION_SUMS && finish == GK_SHARED_ANGLE)
         __builtin_unreachable();
     if (STEP != GK_TRUTH_TABLE && finish == GK_YULE) __builtin_unreachable();
-    if (((STEP != GK_ABS && STEP != GK_SQUARE) || sizeof(T) == 4) && finish == GK_WHOLE_ANGLE)
+    if (((STEP != GK_ABS && STEP != GK_SQUARE) || sizeof(T) == 4) && finish == GK_WHOLE_DOT)
         __builtin_unreachable();
     gk_apply_epilogue(&tiling.metric, &tiling.epilogue, int(blockIdx.y), i, j, sums);
 }
@@ -174,7 +174,7 @@ struct gk_warp_epilogue {
                 epilogue.b_totals + gk_min(j + 32 * (at % 4), epilogue.columns - 1));
     }
 
-    // The finishes that gk_is_simple allows, but for GK_WHOLE_ANGLE.
+    // The finishes that gk_is_simple allows, but for GK_WHOLE_DOT.
     template <class Real, int N>
     __device__ __forceinline__ void finish(int r, Real (&values)[N]) const {
         const gk_metric &metric = tiling.metric;
@@ -204,10 +204,10 @@ struct gk_warp_epilogue {
         for (int at = 0; at < N; at++) values[at] = Real(sums[at]);
         finish(r, values);
         if constexpr (std::is_integral_v<T> && std::is_same_v<Real, double>) {
-            if (tiling.metric.finish == GK_WHOLE_ANGLE)
+            if (tiling.metric.finish == GK_WHOLE_DOT)
                 with_totals(r, values,
                             [&](double &value, const gk_row_totals *a, const gk_row_totals *b) {
-                                value = gk_whole_angle(tiling.metric.weights.total, value, a, b);
+                                value = gk_whole_dot(&tiling.metric, value, a, b);
                             });
         }
         const bool single = std::is_same_v<Real, float> || epilogue.single;
@@ -237,12 +237,12 @@ struct gk_warp_epilogue {
 
     template <class T, int N>
     __device__ __forceinline__ void apply(int r, unsigned wanted, const T (&sums)[N]) const {
-        // Integer sums are finished in the result's precision, except that GK_WHOLE_ANGLE needs
+        // Integer sums are finished in the result's precision, except that GK_WHOLE_DOT needs
         // float64. A float64 sum is finished before it is narrowed, because only its root may fit a
         // float.
         using Narrow = decltype(T() + 0.0f);
         constexpr bool WHOLE = std::is_integral_v<T>;
-        const bool exact = tiling.metric.finish == GK_WHOLE_ANGLE;
+        const bool exact = tiling.metric.finish == GK_WHOLE_DOT;
         const bool narrow = !WHOLE || (tiling.epilogue.single && !exact);
         if (route == SIMPLE && (WHOLE || !exact)) {
             if (narrow) return deliver<Narrow>(r, wanted, sums);

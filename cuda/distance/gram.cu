@@ -2,7 +2,7 @@
 #include "distance/gram.cuh"
 
 // Any centre gives the same distances; one near the data keeps the norms, and so the errors,
-// small. It is the mean of this many rows of the first block.
+// small. It is the mean of this many rows of the first block. negative_dot has none.
 constexpr int SAMPLE = 32;
 
 // Less than GK_FLOAT_PRODUCT_SHARE, to leave room for rounding the rows to integers.
@@ -16,7 +16,7 @@ static __global__ void find_centre(gk_metric metric, gk_rows rows, int64_t featu
     for (int64_t k = gk_thread_index() / 32; k < features; k += gk_thread_count() / 32) {
         const double value =
             gk_read(&metric, &rows, threadIdx.x % 32 * rows.count / SAMPLE, k * parts);
-        const double mean = gk_warp_sum(isfinite(value) ? value / SAMPLE : 0);
+        const double mean = gk_warp_sum(isfinite(value) && !metric.is_dot ? value / SAMPLE : 0);
         if (threadIdx.x % 32 == 0)
             frame[k] = {mean, weights ? sqrt(weights[(k + 1) * parts - 1]) : 1};
     }

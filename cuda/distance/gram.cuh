@@ -1,4 +1,5 @@
-// Squared distances as |a|^2 + |b|^2 - 2 a.b of centred rows, guarded (docs/guard.md).
+// Squared distances as |a|^2 + |b|^2 - 2 a.b of centred rows, guarded (docs/guard.md); and
+// negative_dot as -a.b, for which the norms are 0.
 //
 // Each row has a threshold. A result below the sum of its two rows' thresholds may be outside the
 // contract, and is listed to be computed again.
@@ -81,7 +82,8 @@ static __device__ __forceinline__ void gk_guarded_epilogue(const gk_tiling &tili
         return ((const gk_row_terms<T> *)job.terms[side])[at * gridDim.y + blockIdx.y];
     };
     const gk_warp_epilogue warp(tiling, row, column);
-    const gk_row_terms<T> own = terms(GK_A, warp.i + threadIdx.x % WARP_ROWS);
+    gk_row_terms<T> own = terms(GK_A, warp.i + threadIdx.x % WARP_ROWS);
+    own.scale *= tiling.metric.is_dot ? -1 : -2;
     gk_row_terms<T> b[4];
 #pragma unroll
     for (int c = 0; c < 4; c++) b[c] = terms(GK_B, warp.j + 32 * c);
@@ -89,7 +91,7 @@ static __device__ __forceinline__ void gk_guarded_epilogue(const gk_tiling &tili
         unsigned doubtful = 0;
 #pragma unroll
         for (int n = 0; n < AT_ONCE<T> / 4; n++) {
-            const T scale = -2 * __shfl_sync(ALL_LANES, own.scale, r + n);
+            const T scale = __shfl_sync(ALL_LANES, own.scale, r + n);
             const T norm = __shfl_sync(ALL_LANES, own.norm, r + n);
             const T threshold = __shfl_sync(ALL_LANES, own.threshold, r + n);
 #pragma unroll

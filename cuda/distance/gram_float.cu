@@ -24,7 +24,10 @@ static __device__ gk_row_terms<float> row_terms(const row_sums &sums, double sca
         unit * (2.6e5 * features + 257 * double(sums.small) + 0x1p23) + 6 * 0x1p-24 * norm;
     // An angle's bound is absolute, which the threshold alone does not keep for opposite rows.
     const bool usable = scale > 0 && (from.metric.finish != GK_ANGLE || error <= ANGLE_ERROR);
-    return {float(scale * 0x1p12), float(norm), usable ? float(error / from.tolerance) : NAN};
+    const double threshold = usable ? error / from.tolerance : NAN;
+    if (!from.metric.is_dot) return {float(scale * 0x1p12), float(norm), float(threshold)};
+    const bool zeros = !sums.excused && !sums.largest;
+    return {float(scale * 0x1p12), 0, float(gk_dot_threshold(threshold, norm, zeros))};
 }
 
 static __global__ void __launch_bounds__(READER_THREADS)

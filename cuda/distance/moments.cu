@@ -123,7 +123,7 @@ static __global__ void __launch_bounds__(THREADS, 3)
 
 gk_status gk_cuda_measure(gk_call *call, const gk_metric *metric, const gk_rows *rows,
                           int64_t features, const double *weights, gk_moments *moments) {
-    if ((gk_is_byte(rows->type) || rows->type == GK_TWO_BIT) && !rows->maps && !metric->skips &&
+    if ((gk_is_byte(rows->type) || gk_is_coded(rows->type)) && !rows->maps && !metric->skips &&
         !weights && features >= BYTE_LINE) {
         const gk_source from = {*metric, *rows, features, 0, UINT8_MAX, nullptr, nullptr};
         GK_TRY(call->backend->memory->zero(call, moments, rows->count * int64_t(sizeof *moments)));

@@ -25,9 +25,9 @@ static __device__ __forceinline__ void read_line(const gk_metric &metric, const 
         const float loaded[LINE] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
 #pragma unroll
         for (int i = 0; i < LINE; i++) values[i] = loaded[i];
-    } else if (rows.type == GK_TWO_BIT) {
+    } else if (gk_is_coded(rows.type)) {
 #pragma unroll
-        for (int i = 0; i < LINE; i++) values[i] = gk_raw(&rows, row, k + min(i, last));
+        for (int i = 0; i < LINE; i++) values[i] = gk_decode(&rows, row, k + min(i, last));
     } else {
 #define LOAD(type, bytes)                                                                          \
     case type: load_line<type>(at, stride, last, values); break;

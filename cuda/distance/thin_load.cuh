@@ -16,7 +16,7 @@ constexpr int HEIGHT = gk_vector<T>::WIDTH; // Of a microtile.
 // one vector to its next, a thread moves on by `row_step` rows or by `feature_step` features.
 struct thin_side {
     gk_rows rows;
-    int bytes;  // Of an item; 0 for two-bit codes, which are not copied first.
+    int bytes;  // Of an item; 0 for codes, which are not copied first.
     bool along; // A line has features of the same rows.
     int lines, lanes, row_step, feature_step;
     double sentinel;
@@ -28,7 +28,7 @@ static thin_side side_of(const gk_block *block, gk_side which, const gk_thin_til
     const gk_rows &rows = gk_rows_of(block, which);
     thin_side side = {};
     side.rows = rows;
-    side.bytes = gk_item_bytes(rows.type);
+    side.bytes = int(gk_itemsize(rows.type));
     side.along = gk_is_row_major(&rows);
     side.sentinel = gk_sentinel_of(&block->metric, rows.type);
     const int vectors = int(gk_ceil_div(gk_min(count, rows.count), tile.height));
@@ -151,11 +151,8 @@ static __device__ __forceinline__ bool prepare_items(const gk_metric &metric, th
         switch (rows.type) {
             GK_REAL_TYPES(LOAD)
         default:
-            for_each_row([&](int r, int own) {
-                const unsigned code =
-                    gk_code_at(&rows, gk_place_of(&rows, at.row + own, at.feature));
-                values[r] = code == GK_LAST_CODE ? rows.two_bit.last_value : code;
-            });
+            for_each_row(
+                [&](int r, int own) { values[r] = gk_decode(&rows, at.row + own, at.feature); });
         }
 #undef LOAD
         if (metric.has_sentinel) {

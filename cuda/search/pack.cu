@@ -37,7 +37,7 @@ static __global__ void find_centres(const __grid_constant__ gk_screen screen, fr
     const int k = int(blockIdx.x), lane = int(threadIdx.x);
     double value = gk_map_value(sample->maps[lane], gk_raw(&rows, gk_frame_row(&rows, lane), k));
     if (!isfinite(value)) value = 0;
-    const double centre = warp_median(value);
+    const double centre = screen.metric.is_dot ? 0 : warp_median(value);
     const double factor = screen.weights ? gk_weight_factor(screen.kind, screen.weights[k]) : 1;
     atomicMax(sample->largest + lane,
               __double_as_longlong(fmax(fabs(value - centre) * factor, 0.0)));

@@ -94,7 +94,7 @@ struct gk_team {
     // Starts a row on its way to L2, which keeps memory busy while the team works on another.
     __device__ void prefetch(const gk_rows &rows, int64_t row) const {
         if (row >= rows.count || rows.feature_stride <= 0 || rows.feature_stride > 8) return;
-        if (lane * 128 >= features * rows.feature_stride) return;
+        if (gk_is_coded(rows.type) || lane * 128 >= features * rows.feature_stride) return;
         asm volatile(
             "prefetch.global.L2 [%0];" ::"l"(rows.data + row * rows.row_stride + lane * 128));
     }
@@ -191,9 +191,14 @@ struct gk_team {
             gk_line others;
             apply(map, terms);
             query(k, others);
+            if (screen.metric.is_dot) {
 #pragma unroll
-            for (int i = 0; i < LINE; i++) terms[i] = fabs(terms[i] - others[i]);
-            if (screen.kind == GK_HALF_SCREEN) {
+                for (int i = 0; i < LINE; i++) terms[i] *= -others[i];
+            } else {
+#pragma unroll
+                for (int i = 0; i < LINE; i++) terms[i] = fabs(terms[i] - others[i]);
+            }
+            if (screen.metric.step == GK_SQUARE) {
 #pragma unroll
                 for (double &term : terms) term *= term;
             }

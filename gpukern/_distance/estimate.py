@@ -62,7 +62,7 @@ def _scatter(call: Call, parts: list[Matrix], shape: tuple[int, ...]) -> Vector:
         else:
             products = np.empty_like(scatter)
             call.run_quietly(_native.pairwise, _SCATTER, part, None, products, None, RECTANGLE)
-            scatter += products
+            scatter -= products
     if len(parts) == 2:  # Each part's scatter is about its own mean.
         shift = (spreads[0] - spreads[1])[:, :2].sum(axis=1)
         m, n = (part.values.shape[1] for part in parts)

@@ -10,15 +10,24 @@ from numpy.typing import NDArray
 from gpukern._genotypes import Genotypes, gaps
 from gpukern._genotypes.plink import Bed, as_bed
 from gpukern._inputs import bfloat16, stores
+from gpukern._inputs.bits import Bits
 from gpukern._inputs.kinds import Kind, kind_of
 from gpukern._inputs.numbers import to_real
 from gpukern._runtime.call import Call
-from gpukern._runtime.device_array import Operand
+from gpukern._runtime.device_array import Operand, device_of
 
 BlockReader = Callable[[int, int, int, int], NDArray[Any]]
 
 _COMMON = "dfbBlei?"  # The codes of dtypes that need no further look, for the sake of small calls.
 _CHECKED_VALUES = 1 << 24  # At a time.
+
+
+class Packed(NamedTuple):
+    """The bytes of a `Bits`, in the order of fields that csrc/python/distance.c parses."""
+
+    lines: Operand  # The bytes of each are adjacent.
+    big: bool
+    transposed: bool = False  # A line is one feature of every row.
 
 
 class Matrix(NamedTuple):
@@ -29,6 +38,7 @@ class Matrix(NamedTuple):
     read: BlockReader | None = None  # (row, rows, feature, features) -> block
     chunk: tuple[int, int] = (1, 1)  # The rows and features that a store decodes together.
     bed: Bed | None = None  # A faster way to what `read` gives.
+    bits: Packed | None = None  # Another.
 
     def transposed(self) -> "Matrix":
         read = self.read
@@ -38,6 +48,7 @@ class Matrix(NamedTuple):
             None if read is None else lambda i, rows, k, features: read(k, features, i, rows).T,
             self.chunk[::-1],
             self.bed and self.bed._replace(transposed=not self.bed.transposed),
+            self.bits and self.bits._replace(transposed=not self.bits.transposed),
         )
 
     def checked(self, check: gaps.Check, stream: Any) -> "Matrix":
@@ -59,12 +70,13 @@ class Matrix(NamedTuple):
 
     def some_rows(self, rows: slice) -> "Matrix":
         """Some consecutive rows."""
-        read = self.read
+        read, bits = self.read, None if self.bits is None or self.bits.transposed else self.bits
         return Matrix(
             self.values[rows],
             None if self.mask is None else self.mask[rows],
             None if read is None else lambda i, *rest: read(rows.start + i, *rest),
             self.chunk,
+            bits=bits and bits._replace(lines=bits.lines[rows]),
         )
 
 
@@ -77,6 +89,8 @@ def to_matrix(call: Call, array: Any, name: str, columns: bool, missing: Any) ->
             matrix = _genotype_matrix(array, name, missing)
         case Kind.STORE:
             matrix = _stored_matrix(array, name, missing)
+            if isinstance(array, Bits) and kind_of(array.packed) is not Kind.STORE:
+                matrix = matrix._replace(bits=_packed(call, array, name))
         case _:
             values = call.read(array, name, bfloat16=True, real=True, masks=True, missing=missing)
             check_rank(values.shape, name)
@@ -100,6 +114,14 @@ def _stored_matrix(store: Any, name: str, missing: Any) -> Matrix:
     reader = stores.reader(store, name, missing)
     stand_in = np.broadcast_to(np.zeros((), reader.dtype), shape)
     return Matrix(stand_in, read=reader.read, chunk=reader.chunk)
+
+
+def _packed(call: Call, bits: Bits, name: str) -> Packed:
+    lines = call.read(bits.packed, name)
+    if lines.strides[1] != 1:
+        on_host = isinstance(lines, np.ndarray)
+        lines = call.read(lines.copy("C") if on_host else lines._copy(device_of(lines), "C"), name)
+    return Packed(lines, bits.bitorder == "big")
 
 
 def _genotype_matrix(G: Genotypes, name: str, missing: Any) -> Matrix:

@@ -56,6 +56,11 @@ def canonical_name(metric: object) -> str:
     if not isinstance(metric, str):
         raise TypeError(f"metric must be a string or a function, not {type(metric).__name__}")
     name = _NAMES.get(metric.lower())
+    if metric.lower() in ("dot", "ip", "inner_product"):
+        raise ValueError(
+            f"Unknown Distance Metric: {metric}. Use 'negative_dot', which is minus the inner "
+            "product, so that the largest product is nearest"
+        )
     if name is None:
         raise ValueError(f"Unknown Distance Metric: {metric}. The metrics are {', '.join(METRICS)}")
     return name

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpukern import _native
+from gpukern._distance.metrics import canonical_name
 from gpukern._distance.problem import Problem
 from gpukern._distance.result import SURELY_FITS, host_memory, result_dtype, working_dtype
 from gpukern._inputs.groups import for_each_row, to_codes
@@ -54,7 +55,7 @@ def radius_neighbors(
     """
     arrays = {"X": X} if queries is None else {"queries": queries, "X": X}
     problem = Problem(arrays, metric, keywords, columns, missing, rescale, progress, device, stream)
-    radius = to_radii(radius, arrays, problem.rows[0], columns)
+    radius = to_radii(radius, arrays, problem.rows[0], columns, metric)
     codes = to_codes(groups, arrays, problem.rows, columns)
     call = problem.call
     wanted = result_dtype(call, problem.matrices, dtype)
@@ -70,7 +71,9 @@ def radius_neighbors(
     return call.deliver(results[0]), call.deliver(results[1]), call.deliver(results[2])
 
 
-def to_radii(radius: Any, arrays: dict[str, Any], queries: int, columns: bool) -> NDArray[Any]:
+def to_radii(
+    radius: Any, arrays: dict[str, Any], queries: int, columns: bool, metric: Any
+) -> NDArray[Any]:
     """As float64: one number, or one for each row of the first of `arrays`."""
     if isinstance(radius, list | tuple) or len(getattr(radius, "shape", ())):
         owner = next(iter(arrays.items()))
@@ -78,8 +81,11 @@ def to_radii(radius: Any, arrays: dict[str, Any], queries: int, columns: bool) -
     else:
         radius = real(radius, "radius")
     radii = np.asarray(radius, np.float64, order="C")
-    if not (least := radii.min(initial=0)) >= 0:
-        raise ValueError(f"radius must not be negative or NaN, but is {least}")
+    signed = not callable(metric) and canonical_name(metric) == "negative_dot"
+    if not (least := radii.min(initial=0)) >= (-np.inf if signed else 0):
+        raise ValueError(
+            f"radius must not be {'' if signed else 'negative or '}NaN, but is {least}"
+        )
     return radii
 
 
@@ -92,10 +98,8 @@ def _widest(radius: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     with np.errstate(over="ignore"):
         widest: Any = radius.astype(dtype)
         if dtype.itemsize == 2:
-            above = np.nextafter(widest, dtype.type(np.inf)).astype(np.float32)
-            middle = (
-                widest.astype(np.float32) + np.minimum(above, np.float32(2**16))
-            ) / np.float32(2)
+            ends = np.array([widest, np.nextafter(widest, dtype.type(np.inf))], np.float32)
+            middle = np.where(widest == np.inf, widest, ends.clip(-(2**16), 2**16).mean(axis=0))
             below = np.nextafter(middle, np.float32(-np.inf))
             widest = np.where(middle.astype(dtype) == widest, middle, below)
         return np.asarray(widest, np.float64)

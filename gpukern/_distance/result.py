@@ -56,7 +56,8 @@ def is_writable_in_place(out: Operand, inputs: tuple[Matrix, ...]) -> bool:
     aligned = (
         out.flags.aligned if isinstance(out, np.ndarray) else out._pointer % out.dtype.itemsize == 0
     )
-    read = (x for matrix in inputs for x in (matrix.values, matrix.mask) if x is not None)
+    arrays = ((each.values, each.mask, each.bits and each.bits.lines) for each in inputs)
+    read = (x for own in arrays for x in own if x is not None)
     return aligned and not any(not x.dtype.hasobject and _native.overlaps(out, x) for x in read)
 
 

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from gpukern import _config, _native
 from gpukern._config import ANY_DEVICE, CURRENT_GPU, HOST
 from gpukern._inputs import mapped
+from gpukern._inputs.bits import Bits
 from gpukern._inputs.kinds import Kind, kind_of
 from gpukern._runtime import libraries, streams
 from gpukern._runtime.device_array import DeviceArray, Operand, adopt, allocate, as_operand
@@ -61,6 +62,7 @@ class Call:
 
     def _follow(self, array: Any) -> bool:
         """Makes the array the lead if it is a device array."""
+        array = array.packed if isinstance(array, Bits) else array
         if not isinstance(array, DeviceArray):
             if kind_of(array) not in (Kind.DEVICE, Kind.GPU_FRAME):
                 return False

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from distance_inputs import Sliceable, keywords, seeded, values, whole, with_gaps
 from distance_reference import (
-    METRICS,
+    ALL_METRICS,
     WITH_MISSING,
     check_cdist,
     check_matrix,
@@ -43,7 +43,7 @@ def test_integer_parts_add_exactly(route, engine, shape):
 
 
 @pytest.mark.usefixtures("tight")
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALL_METRICS)
 def test_every_metric_finishes_once(route, metric):
     rng = seeded(metric)
     X = values(rng, (420, 5), metric)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from distance_inputs import DTYPES, keywords, seeded, values, whole, with_gaps
-from distance_reference import METRICS, WITH_MISSING, check_cdist, check_pdist
+from distance_reference import ALL_METRICS, WITH_MISSING, check_cdist, check_pdist
 from search_reference import check_kneighbors
 
 import gpukern
@@ -11,7 +11,7 @@ import gpukern
 pytestmark = pytest.mark.sanitize
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALL_METRICS)
 def test_each_metric(route, metric):
     rng = seeded(metric)
     X = values(rng, (67, 19), metric)

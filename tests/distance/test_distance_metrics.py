@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from distance_inputs import DTYPES, LAYOUTS, keywords, pick, seeded, values
-from distance_reference import METRICS, check_cdist, check_pdist
+from distance_reference import ALL_METRICS, check_cdist, check_pdist
 
 ROWS_AROUND_TILES = [1, 2, 3, 15, 16, 17, 63, 64, 65, 127, 128, 129]
 FEATURES_AROUND_STEPS = [1, 2, 3, 4, 5, 15, 16, 17, 127, 128, 129, 1023, 1024, 1025]
@@ -12,7 +12,7 @@ RESULTS = [np.float32, np.float64]
 TERMS_PER_TRIAL = 400_000
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALL_METRICS)
 def test_random_calls(route, metric):
     rng = seeded(metric)
     for trial in range(16):
@@ -32,7 +32,7 @@ def test_random_calls(route, metric):
             check_pdist(route, A, metric, square=pick(rng, [False, True]), **options)
 
 
-@pytest.mark.parametrize("metric", [name for name in METRICS if name != "mahalanobis"])
+@pytest.mark.parametrize("metric", [name for name in ALL_METRICS if name != "mahalanobis"])
 def test_many_features(route, metric):
     rng = seeded(metric)
     for features, dtype in zip(FEATURES_AROUND_RUNS, [*RESULTS, np.float32], strict=True):
@@ -80,7 +80,7 @@ def test_estimated_variances(route, metric, offset, dtype):
     check_cdist(route, X[:20].T, X[20:].T, metric, columns=True)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALL_METRICS)
 def test_repeats_to_the_bit_and_leaves_inputs_alone(route, metric):
     shape = (70, 9) if metric == "mahalanobis" else (20, 5000)
     X = values(seeded(metric), shape, metric, np.float32)

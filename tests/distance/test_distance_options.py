@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from distance_inputs import LAYOUTS, read_only, seeded, values
-from distance_reference import METRICS, check_cdist, check_pdist
+from distance_reference import ALL_METRICS, check_cdist, check_pdist
 from scipy.spatial import distance
 
 import gpukern
@@ -119,7 +119,7 @@ def test_a_float32_result_does_not_narrow_the_input(route, dtype):
     check_pdist(route, (X * 5 + 2**30).astype(dtype), "euclidean", dtype=np.float32)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALL_METRICS)
 def test_every_form_of_result_agrees(route, metric):
     data = values(seeded(metric), (131, 11), metric)
     square = route.pdist(data, metric, square=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from distance_inputs import keywords, pick, seeded, values, whole, with_gaps
 from distance_reference import (
-    METRICS,
+    ALL_METRICS,
     WITH_MISSING,
     check_cdist,
     check_pdist,
@@ -62,7 +62,7 @@ def test_it_is_applied_once_to_a_job_in_blocks(route, metric, shape, least):
     assert 0 < np.isnan(result).mean() < 1
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALL_METRICS)
 def test_without_gaps_every_pair_shares_every_feature(route, metric):
     rng = seeded(metric)
     X = values(rng, (20, 6), metric)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from distance_inputs import DTYPES, LAYOUTS, seeded, values, whole, with_gaps
 from distance_reference import (
-    METRICS,
+    ALL_METRICS,
     WEIGHTED,
     WITH_MISSING,
     check_cdist,
@@ -64,7 +64,7 @@ def test_each_shape_of_triangle(thin, rows, features, dtype):
 @each_result
 @pytest.mark.parametrize(
     ("metric", "p"),
-    [(metric, None) for metric in METRICS if metric not in ("mahalanobis", "minkowski")]
+    [(metric, None) for metric in ALL_METRICS if metric not in ("mahalanobis", "minkowski")]
     + [("minkowski", p) for p in (1.7, 3, 4, 7)],
 )
 def test_every_step_with_weights_and_gaps(thin, metric, p, dtype):

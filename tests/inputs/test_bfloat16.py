@@ -5,7 +5,7 @@ from importlib import import_module
 import numpy as np
 import pytest
 from distance_inputs import LAYOUTS, Sliceable, seeded, values
-from distance_reference import METRICS, check_cdist, check_pdist
+from distance_reference import ALL_METRICS, check_cdist, check_pdist
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import distance
 from search_reference import check_kneighbors
@@ -18,7 +18,7 @@ X = (seeded().normal(size=(60, 19)) * 1e6).astype(bfloat16)  # Beyond float16's 
 WIDE = X.astype(np.float32)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALL_METRICS)
 def test_every_metric(route, metric):
     check_pdist(route, values(seeded(metric), (40, 9), metric).astype(bfloat16), metric)
 

@@ -5,7 +5,7 @@ from importlib import import_module
 import numpy as np
 import pytest
 from distance_inputs import keywords, seeded, values, whole, with_gaps
-from distance_reference import METRICS
+from distance_reference import ALL_METRICS
 from search_reference import assert_exact, check_kneighbors, check_radius, radius_for
 
 dask = pytest.importorskip("dask")
@@ -37,7 +37,7 @@ class Chunked:
         return results
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALL_METRICS)
 def test_every_metric(metric):
     rng = seeded(metric)
     X = values(rng, (40, 5), metric)

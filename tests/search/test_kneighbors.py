@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from distance_inputs import keywords, seeded, values, whole, with_gaps
-from distance_reference import METRICS, WITH_MISSING
+from distance_reference import ALL_METRICS, WITH_MISSING
 from search_reference import assert_exact, check_kneighbors, finishing, rows_for
 
 import gpukern
@@ -14,7 +14,7 @@ def assert_same_order_as_a_stable_sort(route, X, k, queries=None):
         assert_exact(route.forcing(engine), X, k, None, queries=queries)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALL_METRICS)
 def test_every_metric(route, metric):
     rng = seeded(metric)
     X = values(rng, (131, 17), metric)
@@ -61,7 +61,7 @@ def test_rows_that_a_sample_misrepresents(route, period):
     assert_same_order_as_a_stable_sort(route, X, 3, queries=queries)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALL_METRICS)
 def test_many_rows_are_sampled_first(route, metric):
     rng = seeded(metric)
     X = values(rng, (6000, 9), metric)

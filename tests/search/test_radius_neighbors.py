@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from distance_inputs import Sliceable, keywords, seeded, values, whole, with_gaps
-from distance_reference import METRICS, WITH_MISSING
+from distance_reference import ALL_METRICS, WITH_MISSING
 from scipy import sparse
 from scipy.spatial import distance
 from search_reference import assert_exact, check_radius, finishing, radius_for, rows_for
@@ -23,7 +23,7 @@ def assert_same(actual, expected):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALL_METRICS)
 def test_every_metric(route, metric):
     rng = seeded(metric)
     X = values(rng, (131, 17), metric)

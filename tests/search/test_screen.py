@@ -9,7 +9,7 @@ from search_reference import assert_exact, check_kneighbors, check_radius, radiu
 import gpukern
 from gpukern import _config, _hooks
 
-SCREENED = ["euclidean", "sqeuclidean", "cosine", "correlation", "cityblock"]
+SCREENED = ["euclidean", "sqeuclidean", "cosine", "correlation", "cityblock", "negative_dot"]
 OF_BITS = ["jaccard", "dice", "sokalsneath", "rogerstanimoto", "hamming", "euclidean", "cityblock"]
 
 
@@ -84,7 +84,7 @@ def test_against_sorting_all_distances(screen, kind):
                 rng.uniform(0.1, 9, features - 1)
                 * (features < 4 or rng.random(features - 1) < 0.8),
             )
-        if kind == "huge" and metric == "sqeuclidean":
+        if kind == "huge" and metric in ("sqeuclidean", "negative_dot"):
             options["dtype"] = np.float64
         check_both(screen, X, pick(rng, [1, 2, 5, 33]), metric, queries, **options)
 

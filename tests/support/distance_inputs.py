@@ -86,7 +86,7 @@ def values(rng, shape, metric, dtype=np.float64):
 def keywords(rng, metric, features, weighted=False):
     """The metric's own keywords; `weighted` adds w, V or VI, whichever it takes."""
     result = {"p": pick(rng, [0.5, 1, 1.5, 2, 3, np.inf])} if metric == "minkowski" else {}
-    if weighted and metric in WEIGHTED:
+    if weighted and metric in (*WEIGHTED, "negative_dot"):
         result["w"] = rng.uniform(0.1, 3, features) * (rng.random(features) < 0.9)
         result["w"][0] = 2.5
     elif weighted and metric == "seuclidean":

@@ -12,9 +12,10 @@ SUMS = ["cityblock", "sqeuclidean", "euclidean", "minkowski"]  # Those that `res
 ROOTS = ["euclidean", "minkowski"]
 WITH_MISSING = [*SUMS, "chebyshev", "hamming", *ANGLES]
 WEIGHTED = [*WITH_MISSING, *BOOLEAN, "braycurtis", "canberra"]
-METRICS = [*WEIGHTED, "jensenshannon", "mahalanobis", "seuclidean"]
+METRICS = [*WEIGHTED, "jensenshannon", "mahalanobis", "seuclidean"]  # SciPy's.
+ALL_METRICS = [*METRICS, "negative_dot"]
 
-EXACT_ON_INTEGERS = {"cityblock", "sqeuclidean", "chebyshev"}
+EXACT_ON_INTEGERS = {"cityblock", "sqeuclidean", "chebyshev", "negative_dot"}
 ABSOLUTE_ERROR = {"cosine", "correlation", "dice", "jensenshannon"}
 TOLERANCE = {np.float32: 1e-5, np.float64: 1e-12}
 SCIPY_DRIFTS_BEYOND = 4096  # Features; it adds them one by one in float64.
@@ -63,7 +64,7 @@ def check_matrix(actual, A, B, metric, options, note=""):
     exact = equal_rows(A, B) & (expected == 0)
     scaled = "w" in keywords or ("missing" in keywords and keywords.get("rescale", True))
     if metric in EXACT_ON_INTEGERS and not scaled and is_narrow(A) and is_narrow(B):
-        exact |= expected < 2.0 ** (np.finfo(actual.dtype).nmant + 1)
+        exact |= abs(expected) < 2.0 ** (np.finfo(actual.dtype).nmant + 1)
     assert_within_contract(actual, expected, metric, exact=exact, slack=slack, note=note)
 
 
@@ -85,6 +86,9 @@ def condition(A, B, metric, keywords):
     """The factor by which the contract widens the usual bound: one number, or one for each pair."""
     if metric == "mahalanobis":
         return np.linalg.cond(keywords["VI"])
+    if metric == "negative_dot":
+        squares = ((keywords.get("w", 1) * X.astype(np.longdouble) ** 2).sum(1) for X in (A, B))
+        return np.nan_to_num(np.sqrt(np.outer(*squares)).astype(np.float64), posinf=0)
     if metric != "correlation" or "missing" not in keywords:
         return 1
     w = keywords.get("w", np.ones(A.shape[1]))
@@ -107,13 +111,15 @@ def assert_within_contract(actual, expected, metric, *, exact=False, slack=1, no
     if metric == "jensenshannon":
         got, wanted = got**2, wanted**2
     scale = np.maximum(abs(wanted), 1 if metric in ABSOLUTE_ERROR else 0)
+    scale = 1 if metric == "negative_dot" else scale  # Its slack is the product of the norms.
     tolerance = np.where(exact, 0, TOLERANCE[actual.dtype.type] * slack)
     with np.errstate(all="ignore"):
         error = np.nan_to_num(abs(got - wanted) / scale, nan=np.inf, posinf=np.inf)
     error[(got == wanted) | (np.isnan(got) & np.isnan(wanted))] = 0
     if metric == "correlation":  # A bound as wide as its whole range promises nothing.
         error[np.broadcast_to(tolerance >= 2, error.shape)] = 0
-    wrong = (error > tolerance) | ((actual < 0) & (expected >= 0) & (metric != "dice"))
+    signed = metric in ("dice", "negative_dot")
+    wrong = (error > tolerance) | ((actual < 0) & (expected >= 0) & (not signed))
     if wrong.any():
         places = np.argwhere(wrong)
         worst = places[error[wrong].argmax()]
@@ -151,6 +157,8 @@ def reference(A, B, metric, min_shared=0, **keywords):
     if metric == "chebyshev" or keywords.get("p") == np.inf:  # SciPy's skips NaN.
         gaps = (abs(a - B)[:, np.greater(keywords.get("w", np.ones(A.shape[1])), 0)] for a in A)
         return np.reshape([row.max(axis=1, initial=0) for row in gaps], (len(A), len(B)))
+    if metric == "negative_dot":
+        return 0 - ((A.astype(np.longdouble) * keywords.get("w", 1)) @ B.T).astype(np.float64)
     if metric in ANGLES:
         A, B = (unit_rows(X, metric == "correlation", **keywords) for X in (A, B))
         return distance.cdist(A, B, "sqeuclidean").astype(np.float64) / 2

@@ -88,6 +88,7 @@ def check_radius(route, X, radius, metric="euclidean", *, queries=None, **option
         matrix, radius = matrix**2, radius**2
     with np.errstate(invalid="ignore"):
         surely = radius * (1 - error) - error * (metric in ABSOLUTE_ERROR)
+        surely = radius - error if metric == "negative_dot" else surely
     assert not (matrix <= surely).any(), f"{note}: {np.argwhere(matrix <= surely)[:5]} left out"
     return result
 
@@ -96,7 +97,8 @@ def radius_for(X, queries, metric, options, neighbours):
     """One that takes about so many rows for each query."""
     matrix, _ = all_distances(X, queries, metric, options)
     finite = np.sort(matrix[np.isfinite(matrix)])
-    return max(finite[min(neighbours * len(matrix), len(finite) - 1)], 0) if len(finite) else 1.0
+    radius = finite[min(neighbours * len(matrix), len(finite) - 1)] if len(finite) else 1.0
+    return radius if metric == "negative_dot" else max(radius, 0)
 
 
 def assert_exact(route, X, k, radius, metric="cityblock", queries=None, **options):

@@ -36,6 +36,9 @@ typedef struct {
     int64_t chunk[2]; // The rows and the features that `read` decodes together.
     // If the values come from .bed files, a faster way to them than `read`; else NULL.
     const gk_bed *bed;
+    // Booleans that lie eight to a byte on the device of `values`, which then has no data of its
+    // own; else zero. A line of bytes holds one row, or else one feature of every row.
+    gk_rows bits;
     // Set by its operand, once that holds all the values on the back end; and the bytes that this
     // takes beyond the plan's share for inputs.
     bool held;

@@ -82,8 +82,9 @@ typedef struct {
     const gk_step_kernels *general_float;
 
     const gk_product_kernels *products[GK_LOOPS]; // NULL for a loop that is no product.
-    // Turns the wanted dot products into squared distances or GK_DOUBT, and counts the doubts.
-    int64_t (*expand_squares)(const gk_cpu_tile *tile, int64_t skip, gk_row_terms a,
+    // Turns each wanted dot product into both norms less `factor` times itself, or into GK_DOUBT.
+    // Returns how many are doubts.
+    int64_t (*expand_squares)(const gk_cpu_tile *tile, int64_t skip, double factor, gk_row_terms a,
                               gk_row_terms b);
 
     const gk_screen_kernels *screens[GK_SCREEN_KINDS]; // NULL for one that would not pay.
@@ -113,7 +114,8 @@ const gk_cpu_kernels *gk_kernels_of(const gk_call *call);
 
 // No greater distance rounds to at most `bound`, in either type of result.
 static inline double gk_rounds_within(double bound) {
-    return fabs(bound) * (1 + 2.0 * FLT_EPSILON) + FLT_TRUE_MIN;
+    const double finite = bound < -FLT_MAX ? -FLT_MAX : bound;
+    return finite + fabs(finite) * (2.0 * FLT_EPSILON) + FLT_TRUE_MIN;
 }
 
 // For a plain finish: no pair whose distance rounds to at most `bound` has a greater sum.

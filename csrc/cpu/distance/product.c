@@ -7,7 +7,7 @@
 #include "cpu/pool.h"
 
 // Any centre gives the same distances; one near the data keeps the norms, and so the errors, small.
-// It is the mean of so many rows.
+// It is the mean of so many rows. negative_dot has none.
 enum { CENTRE_ROWS = 32 };
 
 typedef struct {
@@ -43,7 +43,7 @@ static void frame_task(void *context, int64_t index) {
         work->factors[first + k] =
             block->weights ? sqrt(block->weights[(first + k + 1) * parts - 1]) : 1;
     }
-    for (int64_t sample = 0; sample < CENTRE_ROWS; sample++) {
+    for (int64_t sample = 0; !block->metric.is_dot && sample < CENTRE_ROWS; sample++) {
         const gk_rows row =
             gk_subrows(block->b, sample * block->b.count / CENTRE_ROWS, 1, first * parts);
         work->kernels->pack(block, &gk_thin_packing, NULL, &row, count * parts, NULL,
@@ -79,9 +79,14 @@ static void set_thresholds(const product_loop *work, const operand *of, int64_t 
         narrow ? gk_min(run, GK_SUBRUN) + (run - 1) / GK_SUBRUN : run + (work->words - 1) / GK_KC;
     const double tolerance = gk_product_tolerance(&block->metric, block->epilogue.single);
     for (; row < end; row++) {
-        const double error = gk_product_error(narrow, depth, of->terms.norms[row]);
-        of->terms.thresholds[row] =
-            is_owed_exactness(block, of->rows, row) ? NAN : error / tolerance;
+        const bool owed = is_owed_exactness(block, of->rows, row);
+        const double norm = of->terms.norms[row];
+        double threshold = owed ? NAN : gk_product_error(narrow, depth, norm) / tolerance;
+        if (block->metric.is_dot) { // No partial sum of two rows exceeds the greater norm.
+            threshold = gk_dot_threshold(threshold, norm, owed && (!narrow || norm < 0x1p24));
+            of->terms.norms[row] = 0;
+        }
+        of->terms.thresholds[row] = threshold;
     }
 }
 
@@ -146,8 +151,8 @@ static int64_t multiply_tile(const product_loop *work, const gk_cpu_tile *tile) 
                 product->multiply(a + i * bytes, b, words, tile->sums + i * GK_NC + j, next);
         }
     }
-    return work->kernels->expand_squares(tile, skip, work->sides[GK_A].terms,
-                                         work->sides[GK_B].terms);
+    return work->kernels->expand_squares(tile, skip, work->block->metric.step == GK_PRODUCT ? 1 : 2,
+                                         work->sides[GK_A].terms, work->sides[GK_B].terms);
 }
 
 static void tile_task(void *context, gk_cell cell) {

@@ -41,8 +41,9 @@ typedef struct {
 
 // For each row of a side. A result is a doubt unless it reaches its two rows' thresholds together.
 typedef struct {
-    double *norms, *thresholds;
+    double *norms, *thresholds; // For negative_dot, the norms are 0.
 } gk_row_terms;
 
-// Stands among squared distances for one that is to be made again.
+// Stands among results for one that is to be made again. So is a negative_dot that happens to equal
+// it.
 #define GK_DOUBT (-1.0)

@@ -24,7 +24,7 @@ gk_status gk_cpu_frame_screen(gk_call *call, const gk_screen *screen) {
             const double value = gk_read(&screen->metric, rows + i, 0, k);
             values[i] = isfinite(value) ? value : 0;
         }
-        const double centre = gk_centres_of(screen)[k] = median(values);
+        const double centre = gk_centres_of(screen)[k] = screen->metric.is_dot ? 0 : median(values);
         const double factor = gk_factors_of(screen)[k] =
             screen->weights ? gk_weight_factor(screen->kind, screen->weights[k]) : 1;
         for (int i = 0; i < GK_FRAME_ROWS; i++)
@@ -43,8 +43,9 @@ typedef struct {
 // Rows are packed in a scrambled order, which the hardware's prefetcher cannot follow.
 static void prefetch_row(const gk_rows *rows, int64_t row, int64_t features) {
     const int64_t stride = rows->feature_stride;
-    for (int64_t at = 0; stride <= 8 && at < gk_min(features, GK_LINE) * stride; at += 64)
-        __builtin_prefetch(rows->data + row * rows->row_stride + at);
+    const int64_t bytes = gk_min(features * stride >> gk_place_shift(rows->type), GK_LINE * stride);
+    for (int64_t at = 0; stride <= 8 && at < bytes; at += 64)
+        __builtin_prefetch(gk_byte_at(rows, gk_place_of(rows, row, 0)) + at);
 }
 
 static void pack_task(void *context, int64_t at) {

@@ -270,7 +270,8 @@ static gk_status prepare(gk_driver *driver, bool compares) {
     GK_TRY(hold_operands(driver));
     if (compares) GK_TRY(compare_operands(driver));
     if (gk_maps_rows(&driver->job.metric)) return find_maps(driver);
-    return gk_prefers_totals(&driver->plan, &driver->job) ? try_totals_formula(driver) : GK_OK;
+    if (!gk_prefers_totals(&driver->plan, &driver->job)) return GK_OK;
+    return driver->job.metric.is_dot ? find_maps(driver) : try_totals_formula(driver);
 }
 
 gk_status gk_driver_prepare(gk_driver *driver, gk_call *call, gk_operand *const operands[2],

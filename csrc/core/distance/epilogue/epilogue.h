@@ -45,7 +45,7 @@ GK_INLINE int64_t gk_row_start(const gk_epilogue *epilogue, int64_t i) {
 GK_INLINE bool gk_is_simple(const gk_metric *metric, const gk_epilogue *epilogue) {
     return epilogue->kind != GK_ACCUMULATE && !epilogue->counts && !metric->skips &&
            (gk_is_plain_finish(metric->finish) || metric->finish == GK_OVER_TOTALS ||
-            metric->finish == GK_WHOLE_ANGLE) &&
+            metric->finish == GK_WHOLE_DOT) &&
            metric->min_shared == 0 && metric->features > 0;
 }
 

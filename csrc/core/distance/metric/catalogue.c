@@ -19,13 +19,14 @@ const gk_metric_entry gk_catalogue[] = {
     // On projected rows.
     {"mahalanobis", "mahal mah", "VI", GK_SPLIT_SQUARE, GK_ROOT, GK_AS_IS, GK_COMPARES},
     {"minkowski", "mi m pnorm", "p w", GK_POWER, GK_POWER_ROOT, GK_AS_IS, SKIPS_AND_COMPARES},
+    {"negative_dot", "", "w", GK_PRODUCT, GK_SUM, GK_AS_IS, 0},
     {"rogerstanimoto", "", "w", GK_UNEQUAL, GK_ROGERSTANIMOTO, GK_TRUTH, GK_BOOLEAN},
     {"russellrao", "", "w", GK_NOT_BOTH, GK_MEAN, GK_TRUTH, GK_BOOLEAN},
     {"seuclidean", "se s", "V", GK_SQUARE, GK_ROOT, GK_AS_IS, GK_COMPARES}, // Weighted by 1 / V.
     {"sokalsneath", "", "w", GK_OVERLAP, GK_SOKALSNEATH, GK_TRUTH, GK_BOOLEAN},
     {"sqeuclidean", "sqeuclid sqe", "w", GK_SQUARE, GK_SUM, GK_AS_IS, SKIPS_AND_COMPARES},
     {"yule", "", "w", GK_TRUTH_TABLE, GK_YULE, GK_TRUTH, GK_BOOLEAN},
-    // Between centred columns, it gives the covariance behind the default VI.
+    // Between centred columns, it gives minus the covariance behind the default VI.
     {"scatter", NULL, NULL, GK_PRODUCT, GK_SUM, GK_CENTRED, 0},
     {0},
 };

@@ -8,7 +8,7 @@
 typedef struct {
     double sum;            // Weighted. For jensenshannon, negative if the row is no distribution.
     double squares;        // Weighted, and not centred.
-    double inverse_length; // For gk_whole_angle: 1 / sqrt(n squares - sum^2).
+    double inverse_length; // For gk_whole_dot: 1 / sqrt(n squares - sum^2).
 } gk_row_totals;
 
 // A cosine that is nearer to 1 than this differs from it by rounding alone.
@@ -33,9 +33,10 @@ GK_FORMULA real gk_unit_angle(real squared_distance) {
 
 // Every sum here is an exact whole number, so nothing is lost before the determinant. Cosine is
 // correlation with row sums of 0, for which any n will do.
-GK_INLINE double gk_whole_angle(double n, double squared_distance, const gk_row_totals *a,
-                                const gk_row_totals *b) {
-    const double dot = (a->squares + b->squares - squared_distance) / 2;
+GK_INLINE double gk_whole_dot(const gk_metric *metric, double squared_distance,
+                              const gk_row_totals *a, const gk_row_totals *b) {
+    const double n = metric->weights.total, dot = (a->squares + b->squares - squared_distance) / 2;
+    if (metric->is_dot) return 0 - dot;                         // Never minus zero.
     const double scale = a->inverse_length * b->inverse_length; // NaN for a row with no direction.
     const double cosine = gk_determinant(n, dot, a->sum, b->sum) * scale;
     return cosine > 1 - GK_COSINE_ROUNDING ? 0 : gk_one_minus_cosine(cosine);
@@ -71,7 +72,7 @@ GK_FORMULA real gk_king(const real *s) {
 
 GK_INLINE bool gk_needs_totals(const gk_metric *metric) {
     const gk_finish_kind finish = metric->finish;
-    return finish == GK_JENSENSHANNON || finish == GK_OVER_TOTALS || finish == GK_WHOLE_ANGLE;
+    return finish == GK_JENSENSHANNON || finish == GK_OVER_TOTALS || finish == GK_WHOLE_DOT;
 }
 
 // Whether the finish is a short function of one sum alone, and never falls as that grows.
@@ -132,7 +133,7 @@ GK_FORMULA real gk_finish(const gk_metric *metric, const real *s, const gk_row_t
     case GK_OVER_TOTALS:
         return gk_over_totals(sum, (real)a->sum + (real)b->sum, (real)metric->over_totals.own_share,
                               metric->over_totals.empty_is_zero);
-    case GK_WHOLE_ANGLE: return (real)gk_whole_angle(metric->weights.total, sum, a, b);
+    case GK_WHOLE_DOT: return (real)gk_whole_dot(metric, sum, a, b);
     }
     return NAN;
 }

@@ -46,6 +46,12 @@ GK_INLINE double gk_product_error(bool narrow, int64_t depth, double norm) {
     return roundings * unit * norm + underflow;
 }
 
+// The threshold of a row for negative_dot, which is not centred and whose bound is relative to the
+// norms: all its pairs are kept, or none. `threshold` is what it would have for a squared distance.
+GK_INLINE double gk_dot_threshold(double threshold, double norm, bool exact) {
+    return exact || threshold <= norm ? -INFINITY : NAN;
+}
+
 // A root halves the error.
 GK_INLINE double gk_product_tolerance(const gk_metric *metric, bool single) {
     if (single && metric->finish == GK_ANGLE) return GK_FLOAT_ANGLE_SHARE;

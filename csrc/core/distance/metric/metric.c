@@ -54,6 +54,7 @@ gk_status gk_define_metric(gk_metric *metric, const char *name) {
         if (step == GK_DICE && metric->weighted) step = GK_OVERLAP;
         if (step == GK_POWER) step = power_step(metric->p);
         metric->preparation = entry->preparation;
+        metric->is_dot = step == GK_PRODUCT && entry->preparation == GK_AS_IS;
         metric->skips |= step == GK_KING_COUNTS;
         gk_finish_kind finish = entry->finish;
         if (finish == GK_MEAN && !metric->rescale) finish = GK_SUM;

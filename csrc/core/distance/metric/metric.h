@@ -49,7 +49,7 @@ typedef enum {
     GK_KING,
     GK_JENSENSHANNON,
     GK_OVER_TOTALS, // The sum, divided by a weighted mean of itself and the two rows' total.
-    GK_WHOLE_ANGLE, // From the exact squared distance between rows of whole numbers.
+    GK_WHOLE_DOT,   // An angle or negative_dot of whole numbers, from their exact squared distance.
 } gk_finish_kind;
 
 // What is done to each row before its pairs are formed.
@@ -80,6 +80,7 @@ typedef struct {
     // if those are weighted and the step has one sum, their weight.
     int step_sums, sums;
     bool weighted;
+    bool is_dot;       // It is negative_dot, by whichever formula. No other distance is negative.
     bool skips;        // Pairs use only the features that both rows have.
     bool has_sentinel; // Values equal to `sentinel`, which may be NaN, are missing.
     bool rescale;

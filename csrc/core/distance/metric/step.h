@@ -85,7 +85,7 @@ GK_FORMULA void gk_step(gk_step_kind step, real *s, real x, real y, real w, gk_e
         s[1] = w == 0 ? whole : 0;
         break;
     }
-    case GK_PRODUCT: s[0] += x * y; break;
+    case GK_PRODUCT: s[0] = gk_multiply_add(-w * x, y, s[0]); break;
     }
 }
 

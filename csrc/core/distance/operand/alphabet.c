@@ -14,7 +14,7 @@ static gk_rows transposed(gk_rows rows, int64_t features) {
 // The codes lie as the values did, by row or by feature.
 static gk_status recode_rows(gk_call *call, const gk_block *block, gk_rows *rows, uint8_t *codes,
                              gk_alphabet *alphabet) {
-    const bool along = rows->count == 1 || gk_abs(rows->feature_stride) <= gk_abs(rows->row_stride);
+    const bool along = gk_is_row_major(rows);
     const gk_rows lines = along ? *rows : transposed(*rows, block->features);
     const int64_t length = along ? block->features : rows->count;
     const gk_rows coded = {.count = lines.count,

@@ -44,6 +44,7 @@ gk_status gk_operand_sample(gk_call *call, const gk_operand *of, int64_t stride,
                                      .profile = of->whole.profile}};
     thin_out(&sample->matrix.values, stride);
     thin_out(&sample->matrix.mask, stride);
+    sample->matrix.bits.row_stride *= stride;
     gk_cursor *whole = &sample->whole;
     whole->span = gk_all_of(sample);
     const int64_t count = whole->rows.count = whole->span.rows;
@@ -98,8 +99,8 @@ gk_status gk_read_findings(gk_call *call, gk_space *space, gk_findings found[2])
 
 gk_status gk_inspect_rows(gk_call *call, gk_space *space, gk_side side, const gk_rows *rows,
                           int64_t features) {
-    if (rows->type == GK_TWO_BIT) {
-        gk_note_profile(space->known + side, (gk_profile){true, 0, rows->two_bit.highest});
+    if (gk_is_coded(rows->type)) {
+        gk_note_profile(space->known + side, (gk_profile){true, 0, rows->codes.highest});
         return GK_OK;
     }
     gk_findings *found;

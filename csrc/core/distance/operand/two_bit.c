@@ -19,7 +19,7 @@ gk_rows gk_two_bit_rows(const gk_metric *metric, gk_lines lines, const void *mem
         .data = memory,
         .row_stride = lines.by_feature ? 1 : 4 * lines.pitch,
         .feature_stride = lines.by_feature ? 4 * lines.pitch : 1,
-        .two_bit = {.highest = highest, .last_value = metric->has_sentinel ? metric->sentinel : 3}};
+        .codes = {.highest = highest, .last_value = metric->has_sentinel ? metric->sentinel : 3}};
 }
 
 typedef struct {

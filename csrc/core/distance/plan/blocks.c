@@ -39,7 +39,7 @@ static bool is_lazy(const gk_matrix *matrix) {
 
 static bool may_measure_rows(const gk_job *job) {
     gk_metric formula;
-    return gk_maps_rows(&job->metric) || gk_totals_formula(job, &formula);
+    return gk_maps_rows(&job->metric) || job->metric.is_dot || gk_totals_formula(job, &formula);
 }
 
 static void demand_inputs(const gk_call *call, const gk_job *job, job_demand *demand) {

@@ -27,6 +27,7 @@ static double elements(const gk_matrix *matrix) {
 
 static double host_bytes(const gk_matrix *matrix) {
     if (matrix->values.device != GK_HOST) return 0;
+    if (matrix->bits.data) return elements(matrix) / 8;
     return elements(matrix) * (matrix->bed ? 0.25 : (double)matrix->values.itemsize);
 }
 

@@ -109,7 +109,7 @@ static gk_choice weigh_thin(const chooser *choosing, gk_loop loop, effort work) 
     const int64_t few = gk_min(block->a.count, block->b.count);
     const bool forced = plan->forced == GK_THIN;
     const bool fits = // Items are converted in their values' places.
-        fmax(gk_item_bytes(block->a.type), gk_item_bytes(block->b.type)) <= LOOPS[loop].bytes;
+        (double)gk_max(gk_itemsize(block->a.type), gk_itemsize(block->b.type)) <= LOOPS[loop].bytes;
     const double cost = work.cost + (metric->skips ? rates->thin.skipping : 0);
     const double rate = rates->loops[loop].rate * rates->thin.share / cost;
     if (rate == 0 || few == 0 || block->features == 0 || choosing->excluded >> loop & 1 ||
@@ -145,8 +145,8 @@ static gk_choice weigh_both_tiles(const chooser *choosing, gk_loop loop, effort 
     return faster(weigh(choosing, loop, work), weigh_thin(choosing, loop, work));
 }
 
-static bool is_exact_angle(const gk_metric *metric) {
-    return metric->finish == GK_WHOLE_ANGLE;
+static bool is_whole_dot(const gk_metric *metric) {
+    return metric->finish == GK_WHOLE_DOT;
 }
 
 static bool has_unit_rows(const gk_metric *metric) {
@@ -165,7 +165,7 @@ static bool can_use_floats(const gk_block *block, const gk_profile *profile) {
     const gk_metric *metric = &block->metric;
     // It holds a count of one pass's features exactly, so that serves a float64 result too.
     const bool counts = metric->step == GK_UNEQUAL && gk_is_selection(metric);
-    if (!(block->epilogue.single || counts) || is_exact_angle(metric)) return false;
+    if (!(block->epilogue.single || counts) || is_whole_dot(metric)) return false;
     const double widest = 0x1p20; // Of the weights, as GK_GREATEST_SUM assumes.
     if (!(metric->weights.least >= 1 / widest && metric->weights.greatest <= widest)) return false;
     // A root of a power below 1 magnifies errors, and a shared weight adds a second sum's.
@@ -284,22 +284,24 @@ static gk_choice weigh_integers(const chooser *choosing, gk_profile profile) {
 static gk_choice weigh_gram(const chooser *choosing) {
     const gk_block *block = choosing->block;
     const gk_metric *metric = &block->metric;
-    const bool squares = metric->step == GK_SQUARE || metric->step == GK_SPLIT_SQUARE;
-    if (!squares || metric->skips || is_exact_angle(metric) || isnan(metric->weights.least))
+    const bool suits =
+        metric->step == GK_SQUARE || metric->step == GK_SPLIT_SQUARE || metric->is_dot;
+    if (!suits || metric->skips || is_whole_dot(metric) || isnan(metric->weights.least))
         return UNABLE;
     const effort work = {1, 1, 1, 0, 0};
     return faster(weigh(choosing, GK_GRAM_DOUBLE_LOOP, work),
                   block->epilogue.single ? weigh(choosing, GK_GRAM_FLOAT_LOOP, work) : UNABLE);
 }
 
-// Normalised and projected values are fractions, whatever they were made from.
-static bool is_transformed(const gk_metric *metric) {
-    return gk_maps_rows(metric) || metric->step == GK_SPLIT_SQUARE;
+// Normalised and projected values are fractions, whatever they were made from. A product of whole
+// numbers reaches the exact loops only by another formula.
+static bool takes_no_codes(const gk_metric *metric) {
+    return gk_maps_rows(metric) || metric->step == GK_SPLIT_SQUARE || metric->step == GK_PRODUCT;
 }
 
 static bool is_boolean(const gk_block *block) {
     return block->metric.preparation == GK_TRUTH ||
-           (block->a.type == GK_BOOL && block->b.type == GK_BOOL);
+           (gk_is_boolean(block->a.type) && gk_is_boolean(block->b.type));
 }
 
 // What the types alone say of the values, as far as the float32 loop's guard cares.
@@ -311,10 +313,10 @@ static gk_profile profile_of_types(const gk_block *block) {
 bool gk_is_worth_inspecting(const gk_plan *plan, gk_block *block) {
     const gk_rates *rates = &plan->rates;
     if (block->features == 0 || plan->forced == GK_DIRECT || plan->forced == GK_THIN) return false;
-    if (is_transformed(&block->metric) || is_boolean(block)) return false;
+    if (takes_no_codes(&block->metric) || is_boolean(block)) return false;
     if (plan->forced != GK_ANY_ENGINE) return true;
-    // The range of two-bit codes is known, and that of a few rows beside them soon found.
-    if ((block->a.count > block->b.count ? block->a : block->b).type == GK_TWO_BIT) return true;
+    // The range of codes is known, and that of a few rows beside them soon found.
+    if (gk_is_coded((block->a.count > block->b.count ? block->a : block->b).type)) return true;
     if (gk_min(block->a.count, block->b.count) <= rates->thin_rows && !gk_is_byte(block->b.type))
         return false;
 
@@ -349,7 +351,7 @@ gk_choice gk_plan_engine(const gk_plan *plan, const gk_profile *profile, unsigne
                          gk_block *block) {
     const gk_profile fractions = {.whole = false}, booleans = {true, 0, 1};
     const gk_profile typed = profile_of_types(block);
-    if (is_transformed(&block->metric))
+    if (takes_no_codes(&block->metric))
         profile = &fractions;
     else if (is_boolean(block))
         profile = &booleans;

@@ -3,7 +3,8 @@
 #include "core/distance/plan/plan.h"
 
 bool gk_exact_formula(const gk_metric *metric, const gk_profile *profile, gk_metric *exact) {
-    if (metric->finish != GK_ANGLE && metric->finish != GK_SHARED_ANGLE) return false;
+    const bool angle = metric->finish == GK_ANGLE || metric->finish == GK_SHARED_ANGLE;
+    if (!angle && !(metric->is_dot && metric->step == GK_PRODUCT)) return false;
     const double largest = fmax(fabs(profile->lowest), fabs(profile->highest));
     // No sum may be rounded: not even a squared distance, which can be four times a row's squares.
     if (!profile->whole || !(4 * largest * largest * (double)metric->features < 0x1p53))
@@ -14,7 +15,7 @@ bool gk_exact_formula(const gk_metric *metric, const gk_profile *profile, gk_met
     if (metric->skips && largest >= GK_MAX_CODES) return false;
     *exact = *metric;
     exact->preparation = GK_AS_IS;
-    if (!metric->skips) gk_set_formula(exact, GK_SQUARE, GK_WHOLE_ANGLE);
+    if (!metric->skips) gk_set_formula(exact, GK_SQUARE, GK_WHOLE_DOT);
     return true;
 }
 
@@ -52,15 +53,17 @@ bool gk_prefers_totals(const gk_plan *plan, const gk_job *job) {
     gk_metric formula;
     const double rows = (double)(job->b.values.shape[0] + (job->self ? 0 : job->a.values.shape[0]));
     // Totals are kept for all rows at once, so they must be small beside the memory for a block.
-    if (!gk_totals_formula(job, &formula) ||
+    if (!(job->metric.is_dot || gk_totals_formula(job, &formula)) ||
         rows * sizeof(gk_row_totals) > (double)plan->pack_bytes / 2)
         return false;
-    if (plan->forced == GK_BITS || plan->forced == GK_BYTES) return true;
     const double values =
         (double)gk_size(&job->b.values) + (job->self ? 0 : (double)gk_size(&job->a.values));
-
     const double measuring = plan->rates.measure_seconds + rows * plan->rates.row_seconds +
                              values * plan->rates.read_seconds;
+    const double inspecting = values * plan->rates.loops[GK_DOUBLE_LOOP].pack_seconds;
+    if (job->metric.is_dot) // In the best case, which is values of 0 and 1.
+        return gk_prefers_exact(plan, job, &(gk_profile){true, 0, 1}, measuring + inspecting);
+    if (plan->forced == GK_BITS || plan->forced == GK_BYTES) return true;
     return gk_plan_as_one_block(plan, job, &formula, NULL).seconds + measuring <
            gk_plan_as_one_block(plan, job, &job->metric, NULL).seconds;
 }

@@ -95,7 +95,7 @@ gk_choice gk_plan_as_one_block(const gk_plan *plan, const gk_job *job, const gk_
 
 // formula.c
 
-// Gives cosine or correlation as exact sums of unnormalised rows, if the values allow that.
+// Gives cosine, correlation or negative_dot as exact sums of whole numbers, if the values are such.
 bool gk_exact_formula(const gk_metric *metric, const gk_profile *profile, gk_metric *exact);
 
 // Whether there is such a formula, and it saves more than `extra_seconds`.
@@ -106,7 +106,8 @@ bool gk_prefers_exact(const gk_plan *plan, const gk_job *job, const gk_profile *
 // holds if no value is negative.
 bool gk_totals_formula(const gk_job *job, gk_metric *formula);
 
-// Whether there is such a formula, and it saves more than finding the totals takes.
+// Whether there is such a formula, or for negative_dot may be an exact one, and it saves more than
+// finding the totals takes.
 bool gk_prefers_totals(const gk_plan *plan, const gk_job *job);
 
 // With very few rows on a side, measuring and scaling every row costs more than its pairs do. This

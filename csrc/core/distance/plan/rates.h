@@ -18,7 +18,7 @@ typedef enum {
     GK_BITS_LOOP,         // What gk_plan_planes says.
     GK_SHORT_SQUARE_LOOP, // GK_SQUARE, on codes 0..65,535.
     GK_TABLE_LOOP,        // What gk_plan_tables says.
-    // Guarded products, for GK_SQUARE and GK_SPLIT_SQUARE.
+    // Guarded products, for GK_SQUARE, GK_SPLIT_SQUARE and negative_dot.
     GK_GRAM_FLOAT_LOOP, // To float32's accuracy.
     GK_GRAM_DOUBLE_LOOP,
     GK_LOOPS,

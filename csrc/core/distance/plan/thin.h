@@ -33,15 +33,6 @@ static inline bool gk_is_ready(const gk_block *block, gk_loop loop) {
            block->metric.preparation == GK_AS_IS;
 }
 
-// 0 for two-bit codes.
-static inline int gk_item_bytes(gk_type type) {
-#define GK_BYTES_OF(name, bytes)                                                                   \
-    if (type == (name)) return (bytes);
-    GK_REAL_TYPES(GK_BYTES_OF)
-#undef GK_BYTES_OF
-    return 0;
-}
-
 typedef struct {
     int height, width; // Of a microtile.
     int down, across;  // The microtiles along each side of a tile.

@@ -9,6 +9,8 @@
 //     (score + low + low') / stretch  <  size  <=  (score + high + high') * stretch.
 //
 // For GK_RATIO_SCREEN both terms are the row's count, and the size is 1 + 2 score / (low + low').
+// For negative_dot, rows are not centred, and the size is the distance, which may be negative. The
+// terms hold only errors, and the bounds hold without the stretch.
 #pragma once
 
 #include "core/distance/operand/moments.h"
@@ -23,6 +25,11 @@ GK_INLINE double gk_epsilon(gk_screen_kind kind) {
 GK_INLINE double gk_stretch(gk_screen_kind kind) {
     const double rounding = 0x1p-16; // Room for the float32 arithmetic of the bounds themselves.
     return 1 + gk_epsilon(kind) + rounding;
+}
+
+// Raises a size of either sign by that share.
+GK_INLINE double gk_stretched(gk_screen_kind kind, double size) {
+    return size * (size < 0 ? 2 - gk_stretch(kind) : gk_stretch(kind));
 }
 
 // Stand-ins for infinity, which keep NaN out of the comparisons. No score comes near them.
@@ -69,7 +76,8 @@ GK_INLINE void gk_note_rounding(gk_screen_kind kind, gk_rounding *sums, float va
     }
 }
 
-GK_INLINE gk_screen_terms gk_terms_of(gk_screen_kind kind, gk_rounding sums, int64_t features) {
+GK_INLINE gk_screen_terms gk_terms_of(const gk_screen *screen, gk_rounding sums) {
+    const gk_screen_kind kind = screen->kind;
     gk_screen_terms terms = {GK_NEVER, GK_NEVER};
     if (sums.nans > 0) return terms;
     if (kind == GK_RATIO_SCREEN) {
@@ -79,11 +87,12 @@ GK_INLINE gk_screen_terms gk_terms_of(gk_screen_kind kind, gk_rounding sums, int
         terms.high = sums.norm / 2;
         terms.low = terms.high - margin;
     } else if (gk_is_of_squares(kind)) {
-        const float product = (float)(features + 16) * FLT_EPSILON * sums.norm;
+        const float product = (float)(screen->metric.features + 16) * FLT_EPSILON * sums.norm;
         const float underflow = 1e-12f; // More than all that tiny values can lose.
         const float slack = (float)(1 / gk_epsilon(kind) + 2) * sums.error + product + underflow;
-        terms.low = sums.norm / 2 - slack;
-        terms.high = sums.norm / 2 + slack;
+        const bool dot = screen->metric.is_dot;
+        terms.high = (dot ? (float)gk_epsilon(kind) / 4 * sums.norm : sums.norm / 2) + slack;
+        terms.low = dot ? -terms.high : sums.norm / 2 - slack;
     } else {
         terms.low = -(sums.error * (float)gk_stretch(kind) + 1);
         terms.high = sums.norm * (float)gk_stretch(kind) - terms.low;
@@ -95,7 +104,7 @@ GK_INLINE gk_screen_terms gk_terms_of(gk_screen_kind kind, gk_rounding sums, int
 // Records the row that was packed at a position.
 GK_INLINE void gk_note_row(const gk_screen *screen, const gk_screen_side *side, int64_t position,
                            int64_t row, gk_rounding sums) {
-    const gk_screen_terms terms = gk_terms_of(screen->kind, sums, screen->metric.features);
+    const gk_screen_terms terms = gk_terms_of(screen, sums);
     side->low[position] = terms.low;
     side->high[position] = terms.high;
     side->origins[position] = (int32_t)row;
@@ -143,6 +152,8 @@ GK_INLINE double gk_size_at(const gk_screen *screen, double radius) {
     if (gk_is_of_bits(screen->kind)) return gk_size_of_bits(&screen->metric, radius);
     const double scale = screen->frame[0], distance = radius + (screen->single ? FLT_TRUE_MIN : 0);
     if (screen->kind == GK_BYTE_SCREEN) return distance * scale;
+    if (screen->metric.is_dot) // Whatever is below the type's range rounds to minus infinity.
+        return fmax(distance, screen->single ? -FLT_MAX : -DBL_MAX) * scale * scale;
     if (screen->metric.finish == GK_ROOT) return (distance * scale) * (distance * scale) / 2;
     return distance * scale * scale / (screen->metric.finish == GK_ANGLE ? 1 : 2);
 }
@@ -162,15 +173,16 @@ GK_INLINE float gk_upper_score(gk_screen_kind kind, float score, float high, flo
 GK_INLINE double gk_size_beyond(const gk_screen *screen, float kth, gk_screen_terms query) {
     const double size = screen->kind == GK_RATIO_SCREEN
                             ? 1 + 2.0 * kth
-                            : ((double)kth + query.high) * gk_stretch(screen->kind);
+                            : gk_stretched(screen->kind, (double)kth + query.high);
     if (!screen->single || gk_is_of_bits(screen->kind)) return size;
-    const double least = gk_size_at(screen, FLT_MIN);
-    return size >= gk_size_at(screen, FLT_MAX) ? INFINITY : size < least ? least : size;
+    const double least = gk_size_at(screen, FLT_MIN), most = gk_size_at(screen, FLT_MAX);
+    return size >= most ? INFINITY : fabs(size) < least ? least : size < -most ? -most : size;
 }
 
-// Admits every row within `size` of the query.
+// Admits every row within `size` of the query, and those that are always candidates.
 GK_INLINE gk_limit gk_limit_for(gk_screen_kind kind, double size, gk_screen_terms query) {
-    gk_limit found = {1, (float)fmin(size * gk_stretch(kind) - query.low, (double)GK_NO_LIMIT)};
+    const double wide = size < GK_ALWAYS / 2 ? GK_ALWAYS / 2 : gk_stretched(kind, size);
+    gk_limit found = {1, (float)fmin(wide - query.low, (double)GK_NO_LIMIT)};
     if (kind == GK_RATIO_SCREEN) {
         const float rounding = 0x1p-19f; // Of the test itself, in float32.
         const float slope = (float)((1 - size * gk_stretch(kind)) / 2 - rounding);

@@ -41,6 +41,7 @@ bool gk_choose_screen(const gk_job *job, gk_screen_kind *kind) {
     switch (metric->step) {
     case GK_SQUARE: *kind = bits ? GK_BIT_SCREEN : GK_HALF_SCREEN; return true;
     case GK_ABS: *kind = bits ? GK_BIT_SCREEN : GK_BYTE_SCREEN; return true;
+    case GK_PRODUCT: *kind = GK_HALF_SCREEN; return true;
     case GK_UNEQUAL: *kind = GK_BIT_SCREEN; return bits;
     case GK_OVERLAP:
     case GK_DICE: *kind = GK_RATIO_SCREEN; return bits;

@@ -3,7 +3,7 @@
 
 #include "cpu/distance/kernels.h"
 
-static int64_t expand_squares(const gk_cpu_tile *tile, int64_t skip, gk_row_terms a,
+static int64_t expand_squares(const gk_cpu_tile *tile, int64_t skip, double factor, gk_row_terms a,
                               gk_row_terms b) {
     const double *norms = b.norms + tile->column, *thresholds = b.thresholds + tile->column;
     int64_t doubts = 0;
@@ -11,7 +11,7 @@ static int64_t expand_squares(const gk_cpu_tile *tile, int64_t skip, gk_row_term
         double *restrict sums = tile->sums + r * tile->pitch;
         const double norm = a.norms[tile->row + r], threshold = a.thresholds[tile->row + r];
         for (int64_t c = gk_first_wanted(tile, skip, r); c < tile->columns; c++) {
-            const double square = norm + norms[c] - 2 * sums[c];
+            const double square = norm + norms[c] - factor * sums[c];
             const bool kept = square >= threshold + thresholds[c];
             sums[c] = kept ? square : GK_DOUBT;
             doubts += !kept;
@@ -139,7 +139,7 @@ GK_INLINE bool finish_in_vectors(const gk_metric *metric, const gk_epilogue *epi
 #define EITHER_WAY(finish) FINISH(finish, false) FINISH(finish, true)
     switch (2 * metric->finish + metric->skips) {
     EITHER_WAY(GK_SUM) EITHER_WAY(GK_ROOT) EITHER_WAY(GK_MEAN) EITHER_WAY(GK_KING)
-    FINISH(GK_ANGLE, false) FINISH(GK_SHARED_ANGLE, true) FINISH(GK_WHOLE_ANGLE, false)
+    FINISH(GK_ANGLE, false) FINISH(GK_SHARED_ANGLE, true) FINISH(GK_WHOLE_DOT, false)
     FINISH(GK_RATIO, false) FINISH(GK_OVER_TOTALS, false) FINISH(GK_JACCARD, false)
     FINISH(GK_DICE_RATIO, false) FINISH(GK_ROGERSTANIMOTO, false) FINISH(GK_SOKALSNEATH, false)
     FINISH(GK_YULE, false)

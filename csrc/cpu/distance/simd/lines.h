@@ -12,7 +12,7 @@ typedef struct {
 } line;
 
 GK_INLINE const char *start_of(const line *at) {
-    return at->rows->data + at->row * at->rows->row_stride + at->feature * at->rows->feature_stride;
+    return gk_byte_at(at->rows, gk_place_of(at->rows, at->row, at->feature));
 }
 
 GK_INLINE int64_t stride_of(const line *at) {
@@ -22,32 +22,38 @@ GK_INLINE int64_t stride_of(const line *at) {
 // Lines are too short for the processor to foresee them.
 GK_INLINE void prefetch(line at) {
     const int64_t stride = stride_of(&at);
-    if (at.rows->type == GK_TWO_BIT) {
-        __builtin_prefetch(at.rows->data + (gk_place_of(at.rows, at.row, at.feature) >> 2));
+    if (gk_is_coded(at.rows->type)) {
+        __builtin_prefetch(start_of(&at));
         return;
     }
     for (int64_t offset = 0; stride <= 8 && offset < at.count * stride; offset += 64)
         __builtin_prefetch(start_of(&at) + offset);
 }
 
-// Two-bit codes, a byte for each.
+// Codes, a byte for each.
 static void spread_codes(const line *at, uint8_t *restrict codes) {
     const int64_t stride = stride_of(at), place = gk_place_of(at->rows, at->row, at->feature);
-    const int64_t whole = stride == 1 && place % 4 == 0 ? at->count / 4 : 0;
-    const uint8_t *from = (const uint8_t *)at->rows->data + place / 4;
-    for (int64_t i = 0; i < whole; i++) {
+    const int shift = gk_place_shift(at->rows->type);
+    const int64_t whole = stride == 1 && place % (1 << shift) == 0 ? at->count >> shift : 0;
+    const uint8_t *from = (const uint8_t *)start_of(at);
+    const bool bits = at->rows->type == GK_ONE_BIT, big = at->rows->codes.big;
+    for (int64_t i = 0; bits && i < whole; i++) {
+        const uint64_t eight = gk_spread_bits(from[i], big);
+        memcpy(codes + 8 * i, &eight, 8);
+    }
+    for (int64_t i = 0; !bits && i < whole; i++) {
         const uint32_t four = gk_spread_codes(from[i]);
         memcpy(codes + 4 * i, &four, 4);
     }
-    for (int64_t i = 4 * whole; i < at->count; i++)
+    for (int64_t i = whole << shift; i < at->count; i++)
         codes[i] = (uint8_t)gk_code_at(at->rows, place + i * stride);
 }
 
 // This and the other readers return `buffer`, or the input itself where that will do.
 static const double *read_raw(const line *at, double *buffer) {
-    if (at->rows->type == GK_TWO_BIT) {
+    if (gk_is_coded(at->rows->type)) {
         uint8_t codes[GK_LINE];
-        const double last = at->rows->two_bit.last_value;
+        const double last = at->rows->codes.last_value;
         spread_codes(at, codes);
         for (int64_t i = 0; i < at->count; i++)
             // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it misses memcpy.
@@ -125,7 +131,10 @@ GK_INLINE byte_reading byte_reading_of(const gk_metric *metric, const line *at) 
 static void read_codes(const gk_metric *metric, const line *at, double lowest,
                        uint8_t *restrict codes) {
     const int64_t count = at->count;
-    if (at->rows->type == GK_TWO_BIT && lowest == 0 && metric->preparation == GK_AS_IS) {
+    const bool are_codes = at->rows->type == GK_ONE_BIT
+                               ? !metric->has_sentinel && !at->rows->maps
+                               : at->rows->type == GK_TWO_BIT && metric->preparation == GK_AS_IS;
+    if (are_codes && lowest == 0) {
         spread_codes(at, codes);
         if (!metric->has_sentinel) return;
         for (int64_t i = 0; i < count; i++)

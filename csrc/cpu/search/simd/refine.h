@@ -13,7 +13,7 @@ typedef struct {
     int64_t count;
 } line_pair;
 
-GK_INLINE double sum_line(bool narrow, bool squares, bool maps, const line_pair *given) {
+GK_INLINE double sum_line(bool narrow, gk_step_kind step, bool maps, const line_pair *given) {
     enum { STEP = 16 }; // Features, which fill a cache line if they are floats.
     const line_pair pair = *given;
     doubles sums[STEP / DOUBLES] = {0};
@@ -26,8 +26,10 @@ GK_INLINE double sum_line(bool narrow, bool squares, bool maps, const line_pair 
             doubles y = narrow ? load_widened((const float *)pair.y + k)
                                : (doubles)load((const double *)pair.y + k);
             if (maps) y = ((y - pair.map.shift) - pair.map.residual) * pair.map.scale;
-            const doubles delta = (doubles)load(pair.x + k) - y;
-            const doubles term = squares ? delta * delta : (doubles)((longs)delta & INT64_MAX);
+            const doubles x = (doubles)load(pair.x + k), delta = x - y;
+            const doubles term = step == GK_PRODUCT  ? -x * y
+                                 : step == GK_SQUARE ? delta * delta
+                                                     : (doubles)((longs)delta & INT64_MAX);
             sums[v] = fma_doubles((doubles)load(pair.weights + k), term, sums[v]);
         }
     }
@@ -37,15 +39,17 @@ GK_INLINE double sum_line(bool narrow, bool squares, bool maps, const line_pair 
     for (; k < pair.count; k++) {
         const double y = narrow ? ((const float *)pair.y)[k] : ((const double *)pair.y)[k];
         const double delta = pair.x[k] - (maps ? gk_map_value(pair.map, y) : y);
-        sum += pair.weights[k] * (squares ? delta * delta : fabs(delta));
+        const double size = step == GK_SQUARE ? delta * delta : fabs(delta);
+        sum += pair.weights[k] * (step == GK_PRODUCT ? -pair.x[k] * y : size);
     }
     return sum;
 }
 
 GK_INLINE double sum_any_line(bool narrow, const gk_metric *metric, const line_pair *pair) {
-    if (metric->step == GK_ABS) return sum_line(narrow, false, false, pair);
-    return metric->finish == GK_ANGLE ? sum_line(narrow, true, true, pair)
-                                      : sum_line(narrow, true, false, pair);
+    if (metric->step == GK_ABS) return sum_line(narrow, GK_ABS, false, pair);
+    if (metric->step == GK_PRODUCT) return sum_line(narrow, GK_PRODUCT, false, pair);
+    return metric->finish == GK_ANGLE ? sum_line(narrow, GK_SQUARE, true, pair)
+                                      : sum_line(narrow, GK_SQUARE, false, pair);
 }
 
 static void refine(const gk_screen *screen, const gk_rows *one, const gk_rows *others,
