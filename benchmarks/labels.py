@@ -60,6 +60,7 @@ IN_MANUAL = {
     "query-1": "one query in 1,000,000 x 768",
     "query-64": "64 queries in 1,000,000 x 768",
     "query-10k": "10,000 queries in 1,000,000 x 768",
+    "dot-10k": "10,000 queries in 1,000,000 x 768 of unequal norms",
     "few-rows": "`pdist` of 16 x 10,000,000 ({case})",
     "few-rows-100": "`pdist` of 100 x 2,000,000 ({case})",
     "tall-8": "{case}",

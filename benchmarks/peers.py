@@ -78,6 +78,8 @@ def torch_kneighbors(X: Array, queries: Array, k: int, metric: str) -> Timed:
     parts, normalize = float_rows(queries).split(10**9 // len(X)), library.nn.functional.normalize
     if metric == "cosine":
         return lambda: [(normalize(part) @ x.T / x.norm(dim=1)).topk(k) for part in parts]
+    if metric == "negative_dot":
+        return lambda: [(part @ x.T).topk(k) for part in parts]
     p = 1 if metric == "cityblock" else 2
     return lambda: [library.cdist(part, x, p).topk(k, largest=False) for part in parts]
 
@@ -121,7 +123,7 @@ def cuvs_kneighbors(X: Array, queries: Array, k: int, metric: str) -> Timed:
     """Its index, which holds the norms, is built beforehand."""
     brute_force = import_module("cuvs.neighbors.brute_force")
     x, asking = float_rows(X), float_rows(queries)
-    index = brute_force.build(x, metric=metric)
+    index = brute_force.build(x, metric=metric.replace("negative_dot", "inner_product"))
     return lambda: (brute_force.search(index, asking, k), x)  # The index only borrows x.
 
 
@@ -131,7 +133,8 @@ def faiss_kneighbors(X: Array, queries: Array, k: int, metric: str) -> Timed:
         raise ImportError("this FAISS has no GPU code")
     import_module("faiss.contrib.torch_utils")  # Lets its functions take tensors.
     resources, x, asking = faiss.StandardGpuResources(), float_rows(X), float_rows(queries)
-    kind = faiss.METRIC_L1 if metric == "cityblock" else faiss.METRIC_L2
+    kinds = {"cityblock": faiss.METRIC_L1, "negative_dot": faiss.METRIC_INNER_PRODUCT}
+    kind = kinds.get(metric, faiss.METRIC_L2)
     if metric == "cosine":  # Which orders unit rows as euclidean does.
         x, asking = map(torch().nn.functional.normalize, (x, asking))
     return lambda: faiss.knn_gpu(resources, asking, x, k, metric=kind)

@@ -43,6 +43,8 @@ def distances(A: Array, B: Array, metric: str, min_shared: int = 0, **options: A
         return np.array([shared_angles(a, B, metric == "correlation", options) for a in A])
     if metric in OF_DIFFERENCES and (long or "missing" in options):
         return np.array([over_shared_features(a, B, metric, **options) for a in A])
+    if metric == "negative_dot":
+        return -A @ B.T
     if metric == "king":
         return np.array([king(a, B, **options) for a in A])
     if metric == "mahalanobis":
@@ -62,6 +64,9 @@ def distances(A: Array, B: Array, metric: str, min_shared: int = 0, **options: A
 @np.errstate(all="ignore")
 def conditions(A: Array, B: Array, metric: str, **options: Any) -> Array:
     """For the same pairs, the factor by which docs/accuracy.md widens the bound on the error."""
+    if metric == "negative_dot":  # Its error is a share of the norms, not of itself.
+        norms = np.outer(*(np.linalg.norm(np.asarray(X, np.float64), axis=1) for X in (A, B)))
+        return np.asarray(norms / abs(distances(A, B, metric)))
     if metric != "correlation" or "missing" not in options:
         return np.ones((len(A), len(B)))
     A, B = np.asarray(A, np.float64), np.asarray(B, np.float64)

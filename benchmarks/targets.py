@@ -68,6 +68,7 @@ TARGET_MS = {
     "query-1": 1.4,
     "query-64": 3,
     "query-10k": 40,
+    "dot-10k": 40,
     "few-rows": 0.8,
     "few-rows-100": 1.6,
     "tall-8": 0.8,

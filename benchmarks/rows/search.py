@@ -16,7 +16,8 @@ PEERS = {
     "FAISS": peers.faiss_kneighbors,
     "torch topk": peers.torch_kneighbors,
 }
-PEER_PAIRS = {"euclidean": 10**10, "cosine": 10**10, "cityblock": 10**9}  # To keep a run short.
+# To keep a run short.
+PEER_PAIRS = {"euclidean": 10**10, "cosine": 10**10, "negative_dot": 10**10, "cityblock": 10**9}
 ECG_UNITS_PER_MV = 200
 
 
@@ -126,3 +127,11 @@ def query_64(scope: Scope) -> Cases:
 @row
 def query_10k(scope: Scope) -> Cases:
     return corpus(scope, 10_000)
+
+
+@row
+def dot_10k(scope: Scope) -> Cases:
+    X = inputs.shared("normal", scope.shape(*targets.CORPUS), "float32")
+    X = X * np.random.default_rng(0).lognormal(0, 0.5, (len(X), 1)).astype(np.float32)
+    queries = inputs.draw("normal", (*scope.shape(10_000), X.shape[1]), "float32", seed=1)
+    yield with_peers(X, 10, "negative_dot", queries)
