@@ -16,11 +16,12 @@ import gpukern
 from gpukern._config import parse_device
 from gpukern._distance import metrics, units
 from gpukern._distance.estimate import check_enough_rows, invert
+from gpukern._distance.matrix import check_rank
 from gpukern._distance.missing import choose_code, is_needless
 from gpukern._genotypes import align, gaps
 from gpukern._genotypes.as_dask import to_dask
 from gpukern._inputs import convert, labels, stores
-from gpukern._inputs.kinds import Kind, kind_of
+from gpukern._inputs.kinds import Kind, is_scipy_sparse, kind_of
 from gpukern._inputs.numbers import to_real
 from gpukern._runtime.device_array import as_operand
 from gpukern._runtime.libraries import is_instance
@@ -103,6 +104,9 @@ def _samples(X: Any, name: str, columns: bool, metric: AnyMetric, missing: Any) 
         X = to_dask(X, missing, name)
     elif kind is Kind.DEVICE or is_dask_collection(X):
         X = X if isinstance(X, da.Array) else da.asarray(X)
+    elif is_scipy_sparse(X):
+        check_rank(X.shape, name)
+        X = da.from_array(stores.sliceable(X), asarray=False)
     elif kind is Kind.STORE:
         dtype = X.dtype if callable(metric) else stores.dtype_of(X, name)
         # Dask learns from an empty slice whether chunks are masked, for which it needs `ndim`.
@@ -118,6 +122,9 @@ def _samples(X: Any, name: str, columns: bool, metric: AnyMetric, missing: Any) 
         real = kind is not Kind.HOST or not callable(metric)
         X = np.asanyarray(as_operand(X, name, real=real, masks=True, missing=missing))
         X = da.asanyarray(to_real(X, name) if real else X)
+    if kind_of(X._meta) is Kind.SPARSE:
+        dense = partial(as_operand, name=name, sparse=True)
+        X = X.map_blocks(dense, meta=dense(X._meta))
     if X.ndim != 2:
         raise ValueError(f"{name} must be 2-D, not of shape {X.shape}")
     if np.isnan(X.shape).any():

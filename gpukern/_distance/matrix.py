@@ -11,7 +11,7 @@ from gpukern._genotypes import Genotypes, gaps
 from gpukern._genotypes.plink import Bed, as_bed
 from gpukern._inputs import bfloat16, stores
 from gpukern._inputs.bits import Bits
-from gpukern._inputs.kinds import Kind, kind_of
+from gpukern._inputs.kinds import Kind, is_scipy_sparse, kind_of
 from gpukern._inputs.numbers import to_real
 from gpukern._runtime.call import Call
 from gpukern._runtime.device_array import Operand, device_of
@@ -91,6 +91,9 @@ def to_matrix(call: Call, array: Any, name: str, columns: bool, missing: Any) ->
             matrix = _stored_matrix(array, name, missing)
             if isinstance(array, Bits) and kind_of(array.packed) is not Kind.STORE:
                 matrix = matrix._replace(bits=_packed(call, array, name))
+        case Kind.SPARSE if is_scipy_sparse(array):
+            check_rank(array.shape, name)
+            matrix = _stored_matrix(stores.sliceable(array), name, missing)
         case _:
             values = call.read(array, name, bfloat16=True, real=True, masks=True, missing=missing)
             check_rank(values.shape, name)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukern._inputs import frames
-from gpukern._inputs.kinds import Kind, kind_of
+from gpukern._inputs.kinds import Kind, is_scipy_sparse, kind_of
 from gpukern._inputs.numbers import NotNumbersError
 from gpukern._native import BFLOAT16
 from gpukern._runtime.libraries import check_tensor, is_instance, naming
@@ -22,13 +22,20 @@ _ALLOCATING = ("dask", "h5py", "netCDF4", "xarray", "zarr")  # Libraries of stor
 
 
 def convert(
-    given: Any, name: str, *, real: bool = False, masks: bool = False, missing: Any = None
+    given: Any,
+    name: str,
+    *,
+    real: bool = False,
+    masks: bool = False,
+    missing: Any = None,
+    sparse: bool = False,
 ) -> Any:
     """A NumPy array, if possible a view, or else the GPU array that holds the values.
 
     real : refuse a frame unless its columns hold numbers, and anything that is no array at all
     masks : give a masked array if values are masked, instead of refusing them
     missing : the code for a missing value, which a nullable frame's dtype is widened to hold
+    sparse : make SciPy's sparse matrix dense, instead of refusing it
     """
     array = _computed(given)
     match kind_of(array):
@@ -40,10 +47,12 @@ def convert(
             return naming(name, frames.gpu_values, array, name, missing)
         case Kind.FRAME:
             array = naming(name, frames.values, array, name, real, missing)
+        case Kind.SPARSE if sparse and is_scipy_sparse(array):
+            array = array.toarray()
         case Kind.SPARSE:
             raise NotNumbersError(
-                f"{name} is a sparse matrix, and gpukern takes only dense ones. scikit-learn's "
-                "pairwise_distances and NearestNeighbors take it as it is; toarray() would need "
+                f"{name} is a sparse {type(array).__name__}. gpukern takes only SciPy's, and "
+                "only for distances by a named metric. As a dense array it would need "
                 f"{np.prod(array.shape, dtype=float) * array.dtype.itemsize:,.0f} bytes"
             )
     array = naming(name, _on_host, array)

@@ -18,7 +18,11 @@ class Kind(Enum):
     GPU_FRAME = "a table or a column of cuDF"
     STORE = "an array that is read by slicing, such as Zarr's, HDF5's or Dask's"
     GENOTYPES = "what gpukern.genotypes returns"
-    SPARSE = "a sparse matrix"
+    SPARSE = "a sparse matrix, of SciPy or of another library"
+
+
+def is_scipy_sparse(array: Any) -> bool:
+    return is_instance(array, "scipy.sparse", "spmatrix", "sparray")
 
 
 def kind_of(array: Any) -> Kind:

@@ -26,6 +26,11 @@ def dtype_of(store: Any, name: str) -> np.dtype[Any]:
     return np.promote_types(given, declared) if wider else declared
 
 
+def sliceable(sparse: Any) -> Any:
+    """SciPy's sparse matrix as a store. Only two of its formats are sliced quickly."""
+    return sparse if sparse.format in ("csr", "csc") else sparse.tocsr(copy=True)
+
+
 def reader(store: Any, name: str, missing: Any) -> chunks.ChunkReader:
     dtype, edges = dtype_of(store, name), chunks.edges_of(store)
     read = partial(_read, store, name, dtype, missing)
@@ -36,7 +41,9 @@ def reader(store: Any, name: str, missing: Any) -> chunks.ChunkReader:
 
 def _read(store: Any, name: str, dtype: np.dtype[Any], missing: Any, *box: slice) -> NDArray[Any]:
     rows, columns = (span.stop - span.start for span in box)
-    piece = to_real(np.asanyarray(convert(read_slice(store, box), name, masks=True)), name)
+    piece = to_real(
+        np.asanyarray(convert(read_slice(store, box), name, masks=True, sparse=True)), name
+    )
     if piece.shape != (rows, columns):
         raise ValueError(f"{name} gave shape {piece.shape} for a {rows} x {columns} slice")
     block = cast(piece, dtype, missing)

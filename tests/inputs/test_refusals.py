@@ -42,9 +42,9 @@ def test_a_file_of_arrays_is_named_by_its_type(tmp_path):
 
 
 @pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
-def test_a_sparse_matrix_is_sent_to_scikit_learn(kind):
-    for function in TAKING_ARRAYS:
-        with pytest.raises(ValueError, match=r"scikit-learn.* 80,000,000,000 bytes"):
+def test_a_sparse_matrix_is_never_made_dense_as_a_whole(kind):
+    for function in TAKING_ARRAYS[1:]:
+        with pytest.raises(ValueError, match=r"named metric.* 80,000,000,000 bytes"):
             function(kind((100_000, 100_000)))
 
 
