@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from gpukern._distance import cdist
 from gpukern._distance.metrics import canonical_name
 from gpukern._inputs import bfloat16
+from gpukern._inputs.kinds import is_scipy_sparse
 from gpukern._runtime.device_array import as_operand
 
 _NAMES = {"infinity": "chebyshev", "p": "minkowski", "sokalmichener": "rogerstanimoto"}
@@ -36,6 +37,10 @@ def translate(metric: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any
             keywords["missing"] = keywords.pop("missing_values")
         if keywords.pop("squared", False):
             metric, keywords = "sqeuclidean", {"missing": np.nan} | keywords
+    elif metric in ("euclidean", "l2"):
+        for shortcut in ("X_norm_squared", "Y_norm_squared"):
+            keywords.pop(shortcut, None)
+        metric = "sqeuclidean" if keywords.pop("squared", False) else metric
     elif metric == "mahalanobis" and keywords.get("V") is not None:
         covariance = keywords.pop("V")
         if keywords.get("VI") is None:
@@ -49,9 +54,7 @@ def recode(
     """Samples on which SciPy's formula gives scikit-learn's value. Any copy is on the host."""
     name = None if callable(metric) else canonical_name(metric)
     if name == "dice":  # SciPy multiplies values, where scikit-learn takes them as booleans.
-        return [
-            X if "bool" in str(getattr(X, "dtype", "")) else _on_host(X) != 0 for X in arrays
-        ], keywords
+        return list(map(_as_booleans, arrays)), keywords
     if name == "braycurtis" and any(_has_negatives(X, keywords) for X in arrays):
         # SciPy divides by the sum of |x + y|, and scikit-learn by that of |x| + |y|. They agree
         # once the positive and the negative part of each feature are features of their own.
@@ -93,6 +96,15 @@ def mend_neighbours(
             distances[i], indices[i] = near[order].astype(distances[i].dtype), rivals[order]
 
 
+def mend_cosines(distances: NDArray[Any], arrays: list[Any], keywords: dict[str, Any]) -> None:
+    """The same for a matrix of cosine distances, among one array or between two."""
+    options = {name: value for name, value in keywords.items() if name != "out"}
+    blanks = [_find_blanks(X, "cosine", options) for X in arrays]
+    distances[blanks[0]] = distances[:, blanks[-1]] = 1
+    if len(arrays) == 1:
+        np.fill_diagonal(distances, 0)
+
+
 def _find_blanks(X: Any, name: str, keywords: dict[str, Any]) -> NDArray[np.bool_]:
     """Measures each sample against a fixed row, which works wherever `X` lives."""
     if name == "correlation":
@@ -114,6 +126,13 @@ def _measure(X: Any, row: NDArray[Any], metric: str, keywords: dict[str, Any]) -
     options: dict[str, Any] = keywords | {"dtype": None, "progress": False}
     cdist(X, [row], metric, out=out, **options)
     return out[:, 0]
+
+
+def _as_booleans(X: Any) -> Any:
+    if "bool" in str(getattr(X, "dtype", "")):
+        return X
+    # SciPy's comparison sorts the indices of its operand.
+    return (X.tocsr(copy=True) if is_scipy_sparse(X) else _on_host(X)) != 0
 
 
 def _on_host(X: Any) -> NDArray[Any]:

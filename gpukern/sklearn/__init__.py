@@ -10,8 +10,10 @@ from gpukern._inputs.extras import from_extra
 from_extra("sklearn", "sklearn", "gpukern.sklearn")
 
 from gpukern.sklearn._neighbors import KNeighborsTransformer, RadiusNeighborsTransformer
+from gpukern.sklearn._pairwise import pairwise_distances
 
 __all__ = [
     "KNeighborsTransformer",
     "RadiusNeighborsTransformer",
+    "pairwise_distances",
 ]
