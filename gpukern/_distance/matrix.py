@@ -87,10 +87,10 @@ def to_matrix(call: Call, array: Any, name: str, columns: bool, missing: Any) ->
     match kind_of(array):
         case Kind.GENOTYPES:
             matrix = _genotype_matrix(array, name, missing)
+        case Kind.STORE if isinstance(array, Bits) and kind_of(array.packed) is not Kind.STORE:
+            matrix = _bit_matrix(call, array, name)
         case Kind.STORE:
             matrix = _stored_matrix(array, name, missing)
-            if isinstance(array, Bits) and kind_of(array.packed) is not Kind.STORE:
-                matrix = matrix._replace(bits=_packed(call, array, name))
         case Kind.SPARSE if is_scipy_sparse(array):
             check_rank(array.shape, name)
             matrix = _stored_matrix(stores.sliceable(array), name, missing)
@@ -119,12 +119,16 @@ def _stored_matrix(store: Any, name: str, missing: Any) -> Matrix:
     return Matrix(stand_in, read=reader.read, chunk=reader.chunk)
 
 
-def _packed(call: Call, bits: Bits, name: str) -> Packed:
+def _bit_matrix(call: Call, bits: Bits, name: str) -> Matrix:
     lines = call.read(bits.packed, name)
     if lines.strides[1] != 1:
-        on_host = isinstance(lines, np.ndarray)
-        lines = call.read(lines.copy("C") if on_host else lines._copy(device_of(lines), "C"), name)
-    return Packed(lines, bits.bitorder == "big")
+        copy = lines.copy() if isinstance(lines, np.ndarray) else lines._copy(device_of(lines), "C")
+        lines = call.read(copy, name)
+    return Matrix(
+        np.broadcast_to(False, bits.shape),
+        read=lambda i, rows, k, features: bits[i : i + rows, k : k + features],
+        bits=Packed(lines, bits.bitorder == "big"),
+    )
 
 
 def _genotype_matrix(G: Genotypes, name: str, missing: Any) -> Matrix:
