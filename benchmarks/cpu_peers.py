@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy.cluster import hierarchy
-from scipy.spatial import distance
+from scipy.spatial import KDTree, distance
 from threadpoolctl import threadpool_limits
 
 from benchmarks.inputs import Array
@@ -49,6 +49,11 @@ def sklearn_cdist(XA: Array, XB: Array, metric: str) -> Timed:
     if metric == "cosine":
         return partial(pairwise.cosine_distances, XA, XB)
     return partial(pairwise.euclidean_distances, XA, XB, squared=metric == "sqeuclidean")
+
+
+def scipy_kneighbors(X: Array, k: int) -> Timed:
+    """Builds a k-d tree, and asks it for one more than k, since each row finds itself."""
+    return lambda: KDTree(X).query(X, k + 1, workers=THREADS)
 
 
 def sklearn_kneighbors(X: Array, k: int) -> Timed:

@@ -14,6 +14,8 @@ BIOBANK = 100_000, 100_000
 KNN = 100_000, 128
 SORTED = 100_000, 16
 CELLS = 500_000, 50
+POINTS = 1_000_000, 3
+WINDOWS = 500_000, 128
 BITS = 200_000, 2048
 CORPUS = 1_000_000, 768
 
@@ -61,7 +63,9 @@ TARGET_MS = {
     "knn-1000": 80,
     "knn-ecg": 15,
     "knn-sorted": 40,
-    "knn-cells": 150,
+    "knn-3d": 15,
+    "knn-cells": 35,
+    "knn-ecg-long": 60,
     "knn-l1": 60,
     "knn-bits": 60,
     "radius": 10,

@@ -8,7 +8,8 @@ from gpukern import _config, _native
 from gpukern._config import ANY_DEVICE, device_name, isas, parse_device, resolve
 
 # gk_engine in csrc/core/call.h
-_ENGINES = (None, "direct", "bytes", "bits", "gram", "screen", "overflowing screen", "thin")
+_ENGINES = [None, "direct", "bytes", "bits", "gram", "screen", "overflowing screen", "thin"]
+_ENGINES += ["k-d tree", "skipping screen"]
 # gk_loop in csrc/core/distance/plan/rates.h
 _LOOPS = ["double", "float", "byte-abs", "byte-square", "bits", "short-square", "table"]
 _LOOPS += ["gram-float", "gram-double"]

@@ -113,6 +113,13 @@ def cpu_knn_wide(scope: Scope) -> Cases:
 
 
 @row
+def cpu_knn_3d(scope: Scope) -> Cases:
+    X = inputs.draw("uniform", scope.shape(200_000, 3), "float64")
+    peer = "SciPy's KDTree", partial(cpu_peers.scipy_kneighbors, X, 10), 1
+    yield against(calls.kneighbors(X, 10, "euclidean", on_host), peer)
+
+
+@row
 def cpu_knn_bits(scope: Scope) -> Cases:
     X = inputs.draw("binary", scope.shape(10_000, 2048), "bool")
     peer = "FAISS", partial(cpu_peers.faiss_kneighbors, X, 10), by_instruction_set(1.5, 1)

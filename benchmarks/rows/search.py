@@ -66,15 +66,32 @@ def knn_l1(scope: Scope) -> Cases:
     return among(scope, normal(scope), 10, "cityblock")
 
 
-@row
-def knn_ecg(scope: Scope) -> Cases:
+def ecg(scope: Scope, shape: tuple[int, int]) -> Cases:
     """Sliding windows of a real signal. It has no cases unless GPUKERN_TEST_DATA is set."""
     if folder := os.environ.get("GPUKERN_TEST_DATA"):
         with np.load(Path(folder, "ecg.npz")) as arrays:
             millivolts = arrays["leads"][:, 0] / ECG_UNITS_PER_MV
-        count, width = scope.shape(*targets.KNN)
+        count, width = scope.shape(*shape)
         windows = np.lib.stride_tricks.sliding_window_view(millivolts, width)[:count]
         yield from among(scope, np.ascontiguousarray(windows, np.float32), 10)
+
+
+@row
+def knn_ecg(scope: Scope) -> Cases:
+    return ecg(scope, targets.KNN)
+
+
+@row
+def knn_ecg_long(scope: Scope) -> Cases:
+    return ecg(scope, targets.WINDOWS)
+
+
+@row
+def knn_3d(scope: Scope) -> Cases:
+    X = inputs.draw("uniform", scope.shape(*targets.POINTS), "float32")
+    yield from among(scope, X, 10)
+    if scope.variants:
+        yield calls.kneighbors(X, 10, "chebyshev")
 
 
 @row

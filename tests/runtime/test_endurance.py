@@ -94,6 +94,9 @@ JOBS = {
     "radius": lambda on: on.radius_neighbors(FLOATS, 4, "chebyshev", queries=FLOATS[:70])[:2],
     "neighbours": lambda on: on.kneighbors(FLOATS, 3, "cosine", queries=FLOATS[:70]),
     "screen": lambda on: on.forcing("screen").kneighbors(FLOATS, 3, w=abs(FLOATS[0])),
+    "k-d tree": lambda on: on.forcing("k-d tree").radius_neighbors(
+        FLOATS[:, :3], 0.01, "cosine", queries=FLOATS[:40, :3]
+    )[:2],
     "screen-cityblock": lambda on: on.forcing("screen").kneighbors(FLOATS, 3, "cityblock"),
     "screen-booleans": lambda on: on.forcing("screen").kneighbors(CODES > 0, 3, "jaccard"),
     "screen-radius": lambda on: on.forcing("overflowing screen").radius_neighbors(FLOATS, 8)[:2],

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from distance_inputs import keywords, pick, seeded, values, whole
 from distance_reference import METRICS
+from search_inputs import some_groups
 from search_reference import (
     assert_exact,
     check_kneighbors,
@@ -16,13 +17,6 @@ from search_reference import (
 import gpukern
 
 LINE = np.arange(6.0)[:, None]
-
-
-def some_groups(rng, X, k):
-    """Scattered groups, or slices of space, or one group of all but k rows."""
-    count = pick(rng, [2, 7, len(X) // 2])
-    ranks = pick(rng, [rng.permutation(len(X)), np.argsort(np.argsort(X[:, 0]))])
-    return pick(rng, [ranks % count, ranks * count // len(X), np.minimum(ranks, k)])
 
 
 @pytest.mark.parametrize("engine", [None, "direct", "screen", "overflowing screen"])

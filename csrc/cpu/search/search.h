@@ -56,6 +56,9 @@ int64_t gk_list_hits(const gk_candidates *all, const gk_strip *strip, int64_t pa
 // Measures the candidates that still wait at the end of a chunk, and keeps the k nearest rows.
 void gk_settle_list(const gk_candidates *all, int64_t query);
 
+// kd_tree.c
+gk_status gk_cpu_kd_stage(gk_call *call, const gk_kd_job *job);
+
 // fuse.c
 double gk_cpu_screen_rate(const gk_call *call, gk_screen_kind kind);
 gk_status gk_cpu_fuse(gk_call *call, const gk_screen *screen, gk_fused_walk *walk,

@@ -10,4 +10,5 @@ const gk_search_ops gk_cpu_search = {
     .pack = gk_cpu_pack_screen,
     .fuse = gk_cpu_fuse,
     .pick = gk_cpu_pick,
+    .kd_stage = gk_cpu_kd_stage,
 };

@@ -5,6 +5,13 @@
 #include "core/distance/plan/plan.h"
 #include "core/distance/search/lists.h"
 
+// The plan for skipping rows (skip_plan.c).
+typedef struct {
+    gk_engine engine; // GK_KD_TREE or GK_SKIPPING_SCREEN; or if no rows are skipped, GK_ANY_ENGINE.
+    int64_t visits;   // The rows that a query is expected to visit.
+    double allowance; // With so many visits in all, a descent is given up.
+} gk_skipping;
+
 typedef struct {
     gk_call *call;
     gk_operand *const *operands; // By gk_side: the queries, and the rows.
@@ -12,6 +19,7 @@ typedef struct {
     gk_result result;
     int64_t queries, rows;
     int64_t answered; // Queries are answered in order.
+    gk_skipping skips;
 
     const int32_t *labels[2]; // The job's, on the back end.
 

@@ -33,7 +33,8 @@ static gk_status collect(walk *state, int64_t first, int64_t end, int64_t stride
     // A band may be collected twice, so progress restarts from the queries that are answered.
     count_answered(state->search);
     GK_TRY(collector->collect(collector, start, stride, &selection));
-    GK_TRY(gk_band_measure(call, &state->band, first, end, lengths));
+    lengths->longest = collector->capacity;
+    if (!collector->fills) GK_TRY(gk_band_measure(call, &state->band, first, end, lengths));
     return gk_poll(call);
 }
 
@@ -42,7 +43,7 @@ static gk_status finish(walk *state, int64_t first, int64_t end, int64_t longest
     gk_call *call = search->call;
     gk_collector *collector = state->collector;
     const gk_selection selection = selection_of(state, first, end);
-    GK_TRY(collector->refine(collector, first, &selection, longest));
+    if (collector->refine) GK_TRY(collector->refine(collector, first, &selection, longest));
     const gk_sorting sorting = {.longest = longest, .k = search->k};
     GK_TRY(call->backend->search->sort(call, &selection.lists, sorting));
     return gk_deliver(search, &state->band, first, end);

@@ -18,6 +18,7 @@ struct gk_collector {
     int64_t bytes;    // The working memory in use, apart from the lists' entries.
     // If a band's candidates are more than this share of its pairs, the walk is given up there.
     double dearest_share;
+    bool fills;   // Every list comes out exactly full, so their lengths need not be read.
     bool gave_up; // `collect` may set this too, and leave its lists unfinished.
 
     // Prepares the band of queries from `row` on, whose lists are empty, and sets their bounds.
@@ -25,7 +26,7 @@ struct gk_collector {
     // Fills some of its lists, from number `first` on, from one row in `stride`.
     gk_status (*collect)(gk_collector *self, int64_t first, int64_t stride,
                          const gk_selection *selection);
-    // Runs once the lists are complete. If they hold candidates, it measures those.
+    // Runs once the lists are complete. If they hold candidates, it measures those. May be NULL.
     gk_status (*refine)(gk_collector *self, int64_t first, const gk_selection *selection,
                         int64_t longest);
 };

@@ -1,5 +1,5 @@
-// A search for the k nearest rows, or for those within a radius. The screen takes the queries if it
-// can, and the distance engines take whatever it leaves.
+// A search for the k nearest rows, or for those within a radius. A k-d tree takes the queries if
+// that pays, or else the screen if it can, and the distance engines take whatever is left.
 #include "core/distance/search/search.h"
 
 #include "core/distance/search/screener.h"
@@ -23,9 +23,9 @@ static gk_status run(gk_search *search, int result_device) {
     search->rows = search->job->b.values.shape[0];
     search->result.pairs = (double)search->queries * (double)search->rows;
     gk_screen_kind screen;
-    GK_TRY(gk_choose_screen(search->job, &screen)
-               ? gk_plan_screened_device(call, search->job, &search->result, screen, search->k)
-               : gk_plan_device(call, search->job, &search->result));
+    const bool screens = gk_choose_screen(search->job, &screen);
+    GK_TRY(screens ? gk_plan_screened_device(call, search->job, &search->result, screen, search->k)
+                   : gk_plan_device(call, search->job, &search->result));
     if (search->result.pairs == 0) return GK_OK;
     search->result.moves = call->staged || result_device != call->device;
     call->total = search->queries * search->rows * gk_max(search->job->metric.features, 1);
@@ -36,7 +36,11 @@ static gk_status run(gk_search *search, int result_device) {
     // The CPU's screen has a small enough cost for each query to take all but the fewest rows.
     const bool few = gk_has_few_rows(search);
     gk_status status = fetch_labels(search);
-    if (status == GK_OK && (!few || call->device == GK_HOST)) status = gk_search_screened(search);
+    if (status == GK_OK) status = gk_plan_skipping(search, screens ? &screen : NULL);
+    if (status == GK_OK && search->skips.engine == GK_KD_TREE)
+        status = gk_search_descending(search);
+    if (status == GK_OK && search->answered < search->queries && (!few || call->device == GK_HOST))
+        status = gk_search_screened(search);
     if (status == GK_OK && search->answered < search->queries)
         status = few         ? gk_search_few(search)
                  : search->k ? gk_search_nearest(search)

@@ -3,6 +3,13 @@
 #pragma once
 
 #include "core/distance/search/answers.h"
+#include "core/distance/search/kd_tree.h"
+
+// skip_plan.c: sets `skips`, given the search's screen, or NULL if it has none.
+gk_status gk_plan_skipping(gk_search *search, const gk_screen_kind *screen);
+
+// descend.c: answers all the queries, unless the tree does not fit or proves too slow.
+gk_status gk_search_descending(gk_search *search);
 
 // screen.c: answers as many queries as it is worth screening, which may be none.
 gk_status gk_search_screened(gk_search *search);
@@ -14,3 +21,13 @@ gk_status gk_search_few(gk_search *search);
 // nearest.c and within.c: answer all the rest, as consumers of the driver's blocks.
 gk_status gk_search_nearest(gk_search *search);
 gk_status gk_search_within(gk_search *search);
+
+// kd_tree.c: what the searches that skip rows share.
+
+// Builds `job->tree`, of which `rows`, `given_labels` and `leaf` are set. Its `order` is then the
+// caller's to release, on any outcome, and takes the other arrays with it.
+gk_status gk_build_tree(gk_call *call, gk_kd_job *job);
+// The most memory that this takes for each row.
+int64_t gk_tree_bytes(int64_t features, int64_t leaf);
+// Runs a stage for `count` items, each of which reads about so many rows.
+gk_status gk_stage_of(gk_call *call, gk_kd_job *job, gk_stage stage, int64_t count, int64_t rows);

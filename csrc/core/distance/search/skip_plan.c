@@ -1,0 +1,110 @@
+// Whether a search should skip rows. A query must visit about those that lie within its reach plus
+// the radius of a leaf. A few queries' distances to a sample of the rows tell how many those are.
+#include "core/distance/search/search.h"
+
+enum { PROBES = 16, LEAST_SAMPLE = 256, MOST_SAMPLE = 1 << 13 }; // Of the queries, and of the rows.
+enum { MOST_FEATURES = 1024 };                                   // For the accuracy of a plain sum.
+// The sample may take this share of the time of a search that skips nothing.
+static const double SAMPLE_SHARE = 0.02, SAMPLED_PAIR_SECONDS = 5e-9;
+
+// Terms are those of the back end's float64 loop.
+static const struct costs {
+    double sample_seconds, level_seconds; // The fixed costs of the sample, and of a tree's level.
+    double split_terms, value_terms;      // To split a row, and for each value that a stage reads.
+    double least_queries;                 // Fewer descend in the same time.
+} CPU = {20e-6, 0, 60, 8, 1}, GPU = {100e-6, 60e-6, 2000, 25, 20000};
+
+static bool has_boxes(const gk_job *job) {
+    const gk_metric *metric = &job->metric;
+    const bool sums = metric->step == GK_ABS || metric->step == GK_MAX;
+    return (sums || metric->step == GK_SQUARE || metric->finish == GK_POWER_ROOT) &&
+           !metric->skips && !isnan(metric->weights.least) && metric->p > 0 &&
+           metric->features >= gk_max(metric->min_shared, 1) && metric->features <= MOST_FEATURES &&
+           job->b.values.shape[0] <= INT32_MAX / 2;
+}
+
+// Measures one query in strides[GK_A] against one row in strides[GK_B]. That is a call of its own,
+// so that it counts neither as progress nor among the engines that finished work.
+static gk_status measure_sample(const gk_search *search, const int64_t *strides,
+                                const gk_array *out) {
+    gk_call own = *search->call;
+    gk_job job = *search->job;
+    job.a.values.shape[0] = out->shape[GK_A], job.a.values.strides[0] *= strides[GK_A];
+    job.b.values.shape[0] = out->shape[GK_B], job.b.values.strides[0] *= strides[GK_B];
+    job.self = false, own.report = NULL, own.engine = GK_ANY_ENGINE;
+    const gk_status status = gk_pairwise(&own, &job, GK_RECTANGLE, out, NULL);
+    search->call->last_checkpoint = own.last_checkpoint;
+    return status;
+}
+
+// How many rows query i visits, given its distances to one row in `stride`; or with none, if the
+// rows are spread evenly. Then `near` is how far it looks, in units of the nearest row's distance.
+static double visits_of(const gk_search *search, int64_t i, double *distances, int64_t count,
+                        double near) {
+    const gk_job *job = search->job;
+    const int64_t stride = search->rows / gk_max(count, 1);
+    const double features = (double)job->metric.features, radius = search->radii ? search->radii[i]
+                                                                   : search->k   ? 0
+                                                                                 : search->radius;
+    const bool squared = job->metric.step == GK_SQUARE && job->metric.finish != GK_ROOT;
+    double nearest = INFINITY, within = 0;
+    for (int64_t j = 0; j < count; j++) {
+        const bool grouped =
+            job->labels[GK_B] && job->labels[GK_A][i] == job->labels[GK_B][j * stride];
+        distances[j] = grouped || distances[j] == 0 ? NAN
+                       : squared                    ? sqrt(distances[j])
+                                                    : distances[j];
+        if (distances[j] < nearest) nearest = distances[j];
+    }
+    const double unit = nearest / pow((double)stride, 1 / features);
+    near += fmax((squared ? sqrt(radius) : radius) / unit, 0);
+    for (int64_t j = 0; j < count; j++) within += distances[j] <= near * unit;
+    return fmin(pow(near, features), within > 0 ? within * (double)stride : (double)search->rows);
+}
+
+gk_status gk_plan_skipping(gk_search *search, const gk_screen_kind *screen) {
+    gk_call *call = search->call;
+    const gk_job *job = search->job;
+    const bool forced = call->engine == GK_KD_TREE;
+    if (!has_boxes(job) || !(forced || call->engine == GK_ANY_ENGINE)) return GK_OK;
+    const struct costs *cost = call->device == GK_HOST ? &CPU : &GPU;
+    const gk_rates rates = call->backend->distance->rates(call);
+    const double seconds = gk_job_seconds(call, job, &search->result, screen, search->k);
+    const double features = (double)job->metric.features, queries = (double)search->queries;
+    const double k = (double)search->k, rows = (double)search->rows,
+                 term = 1 / rates.loops[GK_DOUBLE_LOOP].rate;
+    const double read = (features + GK_ROW_TERMS) * cost->value_terms * term;
+    const double building =
+        log2(2 + rows / GK_POINT_LEAF) *
+        (cost->level_seconds + (rows + !job->self * queries) * (read + cost->split_terms * term));
+    if (building > seconds && !forced) return GK_OK;
+
+    const double affordable = (SAMPLE_SHARE * seconds - cost->sample_seconds) / PROBES /
+                              (SAMPLED_PAIR_SECONDS + 4 * features * term);
+    int64_t shape[2] = {gk_min(search->queries, PROBES),
+                        (int64_t)fmin(fmin(affordable, MOST_SAMPLE), rows)};
+    if (call->memory_limit) shape[GK_B] = gk_min(shape[GK_B], call->memory_limit / PROBES / 32);
+    const bool evident = search->k && features <= 3; // No rows are much worse than even ones.
+    if (evident || shape[GK_B] < LEAST_SAMPLE || job->a.read || job->b.read) shape[GK_B] = 0;
+    const int64_t strides[2] = {search->queries / shape[GK_A],
+                                search->rows / gk_max(shape[GK_B], 1)};
+    double *distances, visits = 2 * k * log2(k + 1); // For the rows that pass through its heap.
+    GK_TRY(gk_allocate_host(call, 8 * shape[GK_A] * shape[GK_B], &distances));
+    const gk_array out = gk_dense(distances, GK_F64, GK_HOST, 2, shape);
+    const gk_status status = shape[GK_B] ? measure_sample(search, strides, &out) : GK_OK;
+    for (int64_t i = 0; i < shape[GK_A] && status == GK_OK; i++)
+        visits += visits_of(search, i * strides[GK_A], distances + i * shape[GK_B], shape[GK_B],
+                            pow(GK_POINT_LEAF, 1 / features) + pow(k, 1 / features)) /
+                  (double)shape[GK_A];
+    gk_release_host(call, distances);
+    visits *=
+        fmin(features, 8) / 2; // As measured: a box's corners reach farther with each feature.
+
+    const double visit =
+        read * fmax(gk_step_cost(rates.steps + GK_DOUBLE_LOOP, &job->metric) / 4, 1);
+    const double descending = fmax(queries, cost->least_queries) * visits * visit * (k > 0 ? 1 : 2);
+    if (forced || building + descending < seconds)
+        search->skips =
+            (gk_skipping){GK_KD_TREE, (int64_t)visits + 1, forced ? INFINITY : 2 * seconds / visit};
+    return status;
+}

@@ -1,0 +1,111 @@
+"""Searches that skip rows, which must change no result and no tie."""
+
+import numpy as np
+import pytest
+from distance_inputs import DTYPES, LAYOUTS, Sliceable, pick, seeded, values, whole
+from routes import ROUTES
+from scipy.spatial import KDTree
+from search_inputs import KINDS, some_groups
+from search_reference import assert_exact, check_kneighbors, check_radius, radius_for
+
+import gpukern
+
+SCREENED = ["euclidean", "sqeuclidean", "cosine", "correlation", "cityblock"]
+ENGINES = ["k-d tree"]
+METRICS = {"k-d tree": [*SCREENED, "chebyshev", "minkowski"], "skipping screen": SCREENED}
+SHAPES = KINDS | {
+    "clusters": lambda rng, X: X + 30 * X[rng.integers(5, size=len(X))],
+    "lattice": lambda rng, X: np.round(X),
+    "line": lambda rng, X: X[:, :1] * X[0] + X[1],
+}
+
+
+@pytest.fixture(
+    params=[
+        "portable",
+        "staged",
+        pytest.param("cuda-host", marks=pytest.mark.gpu),
+        pytest.param("cuda-resident", marks=pytest.mark.gpu),
+    ]
+)
+def route(request):
+    return ROUTES[request.param]
+
+
+@pytest.fixture(params=ENGINES)
+def skipping(request, route):
+    return route.forcing(request.param)
+
+
+def check_both(route, X, k, metric, queries=None, scatter=1, **options):
+    check_kneighbors(route, X, k, metric, queries=queries, **options)
+    assert route.engines == {route.engine}
+    radius = radius_for(X, queries, metric, options, k)
+    check_radius(route, X, radius * scatter, metric, queries=queries, **options)
+    assert route.engines == {route.engine}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_against_sorting_all_distances(skipping, shape):
+    rng = seeded(shape, skipping.engine, skipping.staged, skipping.resident)
+    for metric in rng.permutation(METRICS[skipping.engine])[:3].tolist():
+        rows, features = rng.integers(80, 700), pick(rng, [3, 4, 9, 70])
+        X = SHAPES[shape](rng, rng.normal(size=(rows, features)))
+        X = LAYOUTS[pick(rng, LAYOUTS)](X.astype(pick(rng, [np.float32, np.float64])))
+        queries = pick(rng, [None, X[:300] * X.dtype.type(1.01), X[:40] + 100, X[-1:]])
+        count, k = len(X if queries is None else queries), pick(rng, [1, 2, 5, 33])
+        options = {"dtype": np.float64 if "huge" in shape else pick(rng, [np.float32, np.float64])}
+        if metric == "minkowski":
+            options["p"] = pick(rng, [0.5, 2.5, 3, 7])
+        if rng.random() < 0.3:
+            options["w"] = rng.uniform(0.1, 9, features) * (np.arange(features) != 3)
+        if rng.random() < 0.3:
+            groups = some_groups(rng, X, k)
+            options["groups"] = groups if queries is None else (groups[::-1][:count], groups)
+        scatter = pick(rng, [1, rng.uniform(0.5, 1.5, count)])
+        check_both(skipping, X, k, metric, queries, scatter, **options)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("limit", [None, 2**20])
+def test_ties_go_to_the_lower_index(skipping, limit):
+    rng = seeded()
+    X = whole(rng, (1100, 2), 0, 20, np.float64)
+    X[rng.random(len(X)) < 0.3] = 7
+    X[::50], X[3, 0], X[800, 0] = np.nan, np.inf, 1e6
+    with gpukern.config(memory_limit=limit):
+        assert_exact(skipping, X, 9, 2)
+        assert skipping.engines == {skipping.engine}
+        assert_exact(skipping, X, 3, 4, "sqeuclidean", groups=X[:, 1] > 9)
+        assert skipping.engines == {skipping.engine}
+
+
+def test_every_dtype_and_a_store(skipping):
+    rng = seeded()
+    for dtype in [each for each in DTYPES if each is not np.bool_]:
+        check_both(skipping, values(rng, (150, 5), "seuclidean", dtype), 3, "seuclidean")
+    X = rng.normal(size=(300, 4))
+    np.testing.assert_array_equal(
+        skipping.kneighbors(Sliceable(X), 4)[1], skipping.kneighbors(X, 4)[1]
+    )
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_rows_whose_squares_leave_the_range(skipping, scale):
+    X = seeded().normal(size=(600, 3))
+    distances, indices = skipping.kneighbors(X * scale, 4)
+    expected = check_kneighbors(skipping, X, 4)
+    np.testing.assert_array_equal(indices, expected[1])
+    np.testing.assert_allclose(distances, expected[0] * scale, rtol=1e-12)
+
+
+def test_the_plan_skips_only_where_that_pays(route):
+    rng, rows = seeded(), 300_000 if route.device == "cuda" else 30_000
+    X = rng.random((rows, 2))
+    distances, indices = route.kneighbors(X, 3)
+    assert route.engines == {"k-d tree"}
+    expected = KDTree(X).query(X, 4)
+    np.testing.assert_array_equal(indices, expected[1][:, 1:])
+    np.testing.assert_allclose(distances, expected[0][:, 1:], rtol=1e-12)
+    route.kneighbors(rng.normal(size=(rows // 4, 20)), 3)
+    assert route.engines == {"screen"}
