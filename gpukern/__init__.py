@@ -2,6 +2,7 @@
 
 from gpukern._config import config
 from gpukern._distance import cdist, kneighbors, pdist
+from gpukern._distance.index import Index
 from gpukern._distance.radius import radius_neighbors
 from gpukern._distance.squareform import squareform
 from gpukern._genotypes import genotypes
@@ -20,6 +21,7 @@ __all__ = [
     "CudaError",
     "DeviceArray",
     "FallbackWarning",
+    "Index",
     "alignment",
     "bits",
     "cdist",

@@ -133,6 +133,9 @@ def neighbours(
 def spread(
     settings: _Settings, metric: Metric, a: Matrix, b: None, out: Operand, counts: None, /
 ) -> None: ...
+def round_rows(
+    settings: _Settings, metric: Metric, a: Matrix, b: None, size: Operand, out: Operand | None, /
+) -> None: ...  # Writes the bytes of `out` to `size`.
 def weight_range(weights: Operand, threads: int, /) -> tuple[float, float, float, float]: ...
 def squareform(settings: _Settings, to: Operand, source: Operand, checks: bool, /) -> None: ...
 

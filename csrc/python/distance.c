@@ -91,9 +91,12 @@ static bool parse_bits(PyObject *tuple, gk_matrix *matrix) {
 static bool parse_matrix(PyObject *tuple, gk_matrix *matrix, lazy_matrix *lazy) {
     long long rows, features;
     PyObject *bed, *bits;
-    if (!PyArg_ParseTuple(tuple, "O&O&O(LL)OO:matrix", gk_py_array, &matrix->values, optional_array,
-                          &matrix->mask, &lazy->read, &rows, &features, &bed, &bits))
+    gk_array rounded;
+    if (!PyArg_ParseTuple(tuple, "O&O&O(LL)OOO&:matrix", gk_py_array, &matrix->values,
+                          optional_array, &matrix->mask, &lazy->read, &rows, &features, &bed, &bits,
+                          optional_array, &rounded))
         return false;
+    matrix->rounded = rounded.data;
     matrix->read = lazy->read == Py_None ? NULL : read_block;
     matrix->context = lazy;
     matrix->chunk[0] = rows, matrix->chunk[1] = features;
@@ -203,6 +206,15 @@ static gk_status run_spread(gk_call *call, void *context) {
     return gk_spread(call, &request->job, &request->first);
 }
 
+static gk_status run_rounding(gk_call *call, void *context) {
+    const distance_request *request = context;
+    return gk_round_rows(call, &request->job, (int64_t *)request->first.data, request->second.data);
+}
+
+static PyObject *round_rows(PyObject *Py_UNUSED(module), PyObject *args) {
+    return run(args, run_rounding);
+}
+
 static PyObject *pairwise(PyObject *Py_UNUSED(module), PyObject *args) {
     return run(args, run_pairwise);
 }
@@ -308,6 +320,7 @@ PyMethodDef gk_py_distance_methods[] = {
     {"pairwise", pairwise, METH_VARARGS, NULL},
     {"neighbours", neighbours, METH_VARARGS, NULL},
     {"radius_neighbours", radius_neighbours, METH_VARARGS, NULL},
+    {"round_rows", round_rows, METH_VARARGS, NULL},
     {"spread", spread, METH_VARARGS, NULL},
     {"weight_range", weight_range, METH_VARARGS, NULL},
     {"squareform", squareform, METH_VARARGS, NULL},

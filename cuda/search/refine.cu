@@ -21,10 +21,11 @@ static __device__ __forceinline__ double in_range(const gk_screen &screen, int64
     return safe ? sum : rooted_sum(screen, query, row, lanes);
 }
 
-// A warp takes 32 of a list's entries at a time, a lane holding each, and its teams share them out.
+// A warp takes a batch of up to 32 entries of a list, a lane holding each, and its teams share
+// them.
 template <gk_type TYPE>
 static __global__ void __launch_bounds__(TEAM_THREADS, 6)
-    refine(const __grid_constant__ gk_screen screen, int team_size, int64_t first,
+    refine(const __grid_constant__ gk_screen screen, int team_size, int batch, int64_t first,
            const __grid_constant__ gk_selection selection) {
     const gk_team<TYPE> team(screen, team_size);
     const int lane = int(threadIdx.x % 32), teams = 32 / team_size;
@@ -34,8 +35,8 @@ static __global__ void __launch_bounds__(TEAM_THREADS, 6)
     gk_neighbour *entries = gk_list_entries(&selection.lists, i);
     const gk_row_map query_map = team.maps() ? screen.queries.maps[query] : gk_row_map{};
 
-    for (int64_t start = 32 * blockIdx.y; start < length; start += 32 * gridDim.y) {
-        const int count = int(gk_min(length - start, 32));
+    for (int64_t start = batch * blockIdx.y; start < length; start += batch * gridDim.y) {
+        const int count = int(gk_min(length - start, batch));
         const int own_position = lane < count ? int(entries[start + lane].index) : 0;
         const int own_row = screen.rows.origins[own_position];
         double own_sum = 0;
@@ -59,16 +60,19 @@ static __global__ void __launch_bounds__(TEAM_THREADS, 6)
 
 gk_status gk_cuda_refine(gk_call *call, const gk_screen *screen, int64_t first,
                          const gk_selection *selection, int64_t longest) {
-    const int64_t lists = selection->lists.count, per_warp = lists < MANY_LISTS ? 32 : 256;
-    const dim3 grid = gk_grid_over_lists(gk_ceil_div(lists, WARPS), longest, per_warp);
-    if (gk_is_of_bits(screen->kind))
-        return gk_cuda_refine_bits(call, screen, first, selection, grid);
+    const bool bits = gk_is_of_bits(screen->kind);
+    const int64_t lists = selection->lists.count;
+    // Few entries go in small batches, so that they are shared among enough warps.
+    const int64_t batch = bits ? 32 : gk_min(1 + lists * longest * 4 / MANY_LISTS, 32);
+    const dim3 grid =
+        gk_grid_over_lists(gk_ceil_div(lists, WARPS), longest, lists < MANY_LISTS ? batch : 256);
+    if (bits) return gk_cuda_refine_bits(call, screen, first, selection, grid);
     const gk_type type = gk_line_type(screen, screen->rows.given);
     const bool alike = type == gk_line_type(screen, screen->queries.given);
     const auto kernel =
         gk_kernel_for(alike ? type : ANY_ROWS, [](auto of) { return refine<of()>; });
     kernel<<<grid, TEAM_THREADS, 0, gk_stream(call)>>>(
-        *screen, gk_team_size(screen->metric.features), first, *selection);
+        *screen, gk_team_size(screen->metric.features), int(batch), first, *selection);
     return gk_launched();
 }
 

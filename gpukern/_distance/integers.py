@@ -67,7 +67,7 @@ class _Coder:
         values = np.asarray(block)
         large = (values > _EXACT) | (values < -_EXACT)
         if mask is not None:
-            large &= ~mask
+            large &= ~np.asarray(mask)
         if self._missing is not None and can_hold(values.dtype, self._missing):
             large &= values != int(self._missing)
         if not large.any():

@@ -34,11 +34,12 @@ class Matrix(NamedTuple):
     """Rows x features, in the order of fields that csrc/python/distance.c parses."""
 
     values: Operand  # With `read`, a stand-in of the right shape and dtype.
-    mask: NDArray[np.bool_] | None = None
+    mask: Any = None  # Of booleans: on the host, or for an index where its values are.
     read: BlockReader | None = None  # (row, rows, feature, features) -> block
     chunk: tuple[int, int] = (1, 1)  # The rows and features that a store decodes together.
     bed: Bed | None = None  # A faster way to what `read` gives.
     bits: Packed | None = None  # Another.
+    rounded: Operand | None = None  # An index's rows, as the screen reads them.
 
     def transposed(self) -> "Matrix":
         read = self.read

@@ -31,7 +31,9 @@ def is_needless(missing: Any, dtypes: list[np.dtype[Any]]) -> bool:
     return missing is None and all(dtype.kind in "biu" for dtype in dtypes)
 
 
-def check_sentinel(name: str, missing: object, matrices: tuple[Matrix, ...]) -> float | None:
+def check_sentinel(
+    name: str, missing: object, matrices: tuple[Matrix, ...], awaits_queries: bool = False
+) -> float | None:
     """The value that marks missing data, once it is known to suit the metric and the dtypes."""
     if missing is None and all(matrix.mask is None for matrix in matrices):
         return None
@@ -47,7 +49,7 @@ def check_sentinel(name: str, missing: object, matrices: tuple[Matrix, ...]) -> 
     # bfloat16 has float32's range.
     dtypes = [np.dtype("f4") if is_bfloat16(x.values.dtype) else x.values.dtype for x in matrices]
     # One input may be unable to hold the code, as integer queries beside rows with NaN are.
-    if not any(can_hold(dtype, missing) for dtype in dtypes):
+    if not awaits_queries and not any(can_hold(dtype, missing) for dtype in dtypes):
         raise ValueError(
             f"missing={missing} can never occur: dtype {dtypes[0]} cannot hold that value. Pass "
             "the code as it is stored"

@@ -1,7 +1,7 @@
 """The arguments that the distance functions share, checked and ready to run."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from gpukern._distance import function, integers, metrics, units
 from gpukern._distance.estimate import estimate
 from gpukern._distance.matrix import Matrix, to_matrix
 from gpukern._distance.missing import check_sentinel, choose_code, is_needless
-from gpukern._genotypes import align, gaps
+from gpukern._genotypes import Genotypes, align, gaps
 from gpukern._inputs import labels
 from gpukern._inputs.groups import Codes
 from gpukern._runtime.call import Call, Progress
@@ -26,8 +26,21 @@ _WAYS_OUT = "pass a memory map (numpy.memmap) as `out`, or use kneighbors for th
 _COLUMNS_OR_WAYS_OUT = f"if the samples are the columns, pass columns=True; otherwise {_WAYS_OUT}"
 
 
+class Kept(NamedTuple):
+    """What an Index has made of `X`, and passes to the searches in its place."""
+
+    matrix: Matrix
+    formula: metrics.Metric | None
+    like: Any  # If `X` was on a device, a small array of its kind.
+    axes: list[labels.Axis]
+    cohort: Genotypes | None  # `X`, if it has variants that those of the queries must match.
+
+
 class Problem:
     """One or two matrices and a metric. Nothing is computed until a method is called."""
+
+    _kept: Kept | None = None
+    formula: metrics.Metric | None = None  # Known after the first run.
 
     def __init__(
         self,
@@ -40,11 +53,21 @@ class Problem:
         progress: Progress,
         device: str | None,
         stream: Any,
+        awaits_queries: bool = False,
     ) -> None:
         self._metric = metrics.check_metric(metric, keywords)
+        given = arrays
+        if type(kept := arrays.get("X")) is Kept:
+            self._kept, self.formula = kept, kept.formula
+            # Results go where the queries are, or without queries where `X` was.
+            like = kept.like if len(arrays) == 1 else None
+            arrays = arrays | {"X": like if kept.cohort is None else kept.cohort}
         # Plain arrays have no variants, labels or masks, and a small call should not look for any.
         plain = set(map(type, arrays.values())) == _PLAIN
         arrays = arrays if plain else align(arrays, self._metric, columns)
+        cohort = self._kept.cohort if self._kept else None
+        if cohort is not None and cohort._ploidy != arrays["X"]._ploidy:
+            self._kept = self.formula = None  # Its haploids count twice here, so it is read again.
         self._names, self._keywords, self._columns = arrays.keys(), keywords, columns
         self._code = choose_code(missing, metric, () if plain else arrays.values())
         self._progress, self._stream = progress, stream
@@ -55,7 +78,7 @@ class Problem:
             if code is np.nan and is_needless(missing, [x.values.dtype for x in self.matrices]):
                 code = None
             if code is not None or not plain:
-                code = check_sentinel(self._metric, code, self.matrices)
+                code = check_sentinel(self._metric, code, self.matrices, awaits_queries)
             self._gaps = code, rescale, metrics.min_shared(keywords) if keywords else 0
         else:
             self.matrices = self._read_for_function(arrays, device)
@@ -68,19 +91,28 @@ class Problem:
                 f"{'rows' if columns else 'columns'} (features), not {self.features} and {other}"
             )
         if keywords or not plain:
-            labels.check_features(arrays, keywords, columns)
+            labels.check_features(given, keywords, columns)
 
     def _read(self, arrays: dict[str, Any], missing: object, plain: bool) -> tuple[Matrix, ...]:
         """An array that is passed twice gives the same matrix twice."""
         read: dict[int, Matrix] = {}
         matrices = []
         for name, array in arrays.items():
-            matrix = read.get(id(array))
-            if matrix is None:
+            if self._kept and name == "X":
+                matrix = self._kept.matrix
+                # The call must know of every array that it uses on a GPU, or gives results like.
+                self.call.read(matrix.values, "the index")
+                if self.call.on_device and len(arrays) == 1:
+                    self.call.read(array, name)
+            elif id(array) in read:
+                matrices.append(read[id(array)])
+                continue
+            else:
                 matrix = to_matrix(self.call, array, name, self._columns, self._code)
-                if not plain and (check := gaps.guard(arrays, name, missing, self._code)):
-                    matrix = matrix.checked(check, self._stream)
-            matrices.append(read.setdefault(id(array), matrix))
+            if not plain and (check := gaps.guard(arrays, name, missing, self._code)):
+                matrix = matrix.checked(check, self._stream)
+            matrices.append(matrix)
+            read[id(array)] = matrix
         return tuple(matrices)
 
     def _read_for_function(self, arrays: dict[str, Any], device: str | None) -> tuple[Matrix, ...]:
@@ -89,7 +121,10 @@ class Problem:
         if self.call.on_device or device not in (None, "cpu"):
             raise ValueError("a callable metric runs on the host: pass host arrays, and no device")
         return tuple(
-            function.read(self._metric, x, name, self._columns) for name, x in arrays.items()
+            self._kept.matrix
+            if self._kept and name == "X"
+            else function.read(self._metric, x, name, self._columns)
+            for name, x in arrays.items()
         )
 
     def advice(self) -> str:
@@ -110,6 +145,11 @@ class Problem:
         """Fills `indptr`. Calls `extend` for room for each piece of the result, and fills that."""
         self._run("radius_neighbours", radius, extend(0)[0], indptr, extend, codes)
 
+    def round_rows(self, out: Operand | None) -> int:
+        """Gives the bytes of an index's rounded rows, and makes them in `out` if there is one."""
+        self._run("round_rows", size := np.zeros(1, np.int64), out)
+        return int(size[0])
+
     def _run(self, operation: str, *arguments: Any) -> None:
         """Runs the function of that name in `_native`, or for a Python metric in `function.Job`."""
         metric, keywords, searching = self._metric, self._keywords, operation != "pairwise"
@@ -121,7 +161,7 @@ class Problem:
             )
         # Rows that are given as the queries too find themselves in a search.
         alone = len(self.matrices) == 1 or (self.matrices[0] is self.matrices[1] and not searching)
-        needed = metrics.to_estimate(metric, keywords)
+        needed = None if self.formula else metrics.to_estimate(metric, keywords)
         estimated = self._estimate(needed, searching) if needed else None
         a, b = self.matrices[0], None if alone else self.matrices[-1]
         if callable(metric):
@@ -130,7 +170,9 @@ class Problem:
             getattr(job, operation)(*arguments)
             return
         has_pairs = rows * columns > 0
-        formula = metrics.define(metric, keywords, self.features, estimated, has_pairs, searching)
+        formula = self.formula = self.formula or metrics.define(
+            metric, keywords, self.features, estimated, has_pairs, searching
+        )
         if formula.gaps != self._gaps:
             formula = formula._replace(gaps=self._gaps)
         weights = formula.weights

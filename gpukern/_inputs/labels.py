@@ -19,6 +19,8 @@ def axes_of(array: Any) -> list[Axis]:
     if is_instance(array, "xarray", "DataArray"):
         unnamed = [f"dim_{axis}" for axis in range(array.ndim)]
         return [Axis(None if dim in unnamed else dim, array.indexes.get(dim)) for dim in array.dims]
+    if is_instance(array, "gpukern._distance.problem", "Kept"):
+        return list(array.axes)
     if kind_of(array) not in (Kind.FRAME, Kind.GPU_FRAME):
         return []
     indexed = hasattr(array, "iloc") and not hasattr(type(array), "__dask_graph__")

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -111,6 +112,9 @@ JOBS = {
     "zarr": lambda on: on.kneighbors(vcz(), 3, "cityblock"),
     "sklearn": lambda on: transformer("K", metric="seuclidean").fit_transform(FLOATS).toarray(),
     "sklearn-radius": lambda on: transformer("Radius", radius=8).fit_transform(FLOATS).toarray(),
+    "index": lambda on: gpukern.Index(FLOATS[:, :9], "seuclidean").kneighbors(
+        3, queries=LONG[:, :9]
+    ),
     "dask": lambda on: lazy_kneighbors(FLOATS, 3, "cosine", rows=80)(),
 }
 # No other test takes these through their kernels under a sanitizer.
@@ -168,7 +172,13 @@ def repeated_bed():
 
 def screened(function, *args):
     with _hooks.force(engine="screen"):
-        function(*args)
+        return function(*args)
+
+
+class Slow(Sliceable):
+    def __getitem__(self, index):
+        time.sleep(0.1)
+        return super().__getitem__(index)
 
 
 # Each gives a function and its arguments: work for seconds at least, even on a GPU.
@@ -187,13 +197,16 @@ ENDLESS = {
     ),
     "zarr": lambda: (gpukern.pdist, unwritten_vcz(), "cityblock"),
     "sklearn": lambda: (transformer("K").fit(Sliceable(windows())).transform, windows()[: 10**6]),
+    "index": lambda: (gpukern.Index(windows()[:, :8], "chebyshev").kneighbors, 1),
+    "index-of-a-store": lambda: (gpukern.Index, Slow(windows()[: 10**6])),
     "dask": lambda: (lazy_kneighbors(Sliceable(windows()), 1, "chebyshev", rows=500_000),),
 }
 
 
 @pytest.mark.parametrize("prepare", ENDLESS.values(), ids=ENDLESS)
 def test_interrupt(device, prepare):
-    function, *args = prepare()
+    with gpukern.config(device=device):
+        function, *args = prepare()
     timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     gc.collect()
@@ -236,6 +249,8 @@ def test_a_hundred_thousand_calls_grow_nothing(device):
     masked, condensed = np.ma.masked_less(X, -1), np.ones(6)
     G, halves = bed(samples=[0, 2, 5], variants=slice(40)), bfloat16(X)
 
+    index = screened(partial(gpukern.Index, X, w=w, device=device))
+
     def watch(done, total):
         return None
 
@@ -248,6 +263,8 @@ def test_a_hundred_thousand_calls_grow_nothing(device):
         lambda: screened(gpukern.kneighbors, halves, 2),
         lambda: gpukern.radius_neighbors(placed, 3, progress=watch),
         lambda: gpukern.radius_neighbors(stored, 3, queries=X),
+        lambda: screened(partial(index.kneighbors, 2, queries=placed)),
+        lambda: screened(gpukern.Index, halves, "cosine"),
         lambda: gpukern.pdist(G, "king", min_shared=9),
         lambda: gpukern.squareform(condensed),
         lambda: gpukern.window_sqdiff(placed, w, 2),
@@ -271,6 +288,7 @@ def test_a_hundred_thousand_calls_grow_nothing(device):
         condensed,
         G,
         halves,
+        index,
         watch,
         X.dtype,
         placed.shape,
@@ -338,6 +356,11 @@ def on_genotypes(G, seed):
     ]
 
 
+def in_index(index, seed):
+    queries = gpukern.to_device(FLOATS[: seed + 1]) if seed % 2 else CODES[seed:, :40]
+    return [*index.kneighbors(3, queries=queries), *index.radius_neighbors(7 + seed / 8)]
+
+
 def transforming(fitted, seed):
     return [fitted.transform(FLOATS[seed:]).toarray()]
 
@@ -347,6 +370,7 @@ AT_ONCE = {
     "arrays": (None, lambda: on_arrays),
     "searches": (None, lambda: partial(searching, bfloat16(FLOATS))),
     "screen": ("screen", lambda: partial(searching, FLOATS)),
+    "index": ("screen", lambda: partial(in_index, gpukern.Index(FLOATS))),
     "bed": (None, lambda: partial(on_genotypes, bed())),
     "zarr": (None, lambda: partial(on_genotypes, vcz())),
     "sklearn": (None, lambda: partial(transforming, transformer("K").fit(FLOATS))),
@@ -356,8 +380,8 @@ AT_ONCE = {
 
 @pytest.mark.parametrize(("engine", "prepare"), AT_ONCE.values(), ids=AT_ONCE)
 def test_sixteen_threads_of_distances(device, engine, prepare):
-    work = prepare()
     with gpukern.config(device=device, threads=3, memory_limit=2**22), _hooks.force(engine=engine):
+        work = prepare()
         expected = [work(seed) for seed in range(16)]
         with ThreadPoolExecutor(16) as pool:
             for seed, results in enumerate(pool.map(work, [*range(16)] * 3)):

@@ -173,9 +173,12 @@ def test_a_forked_child_uses_the_cpu(device):
         gpukern.config(threads=4)
         values = np.arange(3_000_000)
         kept = gpukern.to_device(values, device={device!r})
+        rows = np.random.default_rng(0).random((20_000, 64))
+        dropped, index = (gpukern.Index(rows, device=place) for place in ({device!r}, "cpu"))
         gpukern.sum(values, device="cpu")
         if os.fork() == 0:
-            del kept
+            del kept, dropped
+            assert index.kneighbors(1, queries=rows[7:8])[1] == 7
             print(gpukern.sum(values) == values.sum(), flush=True)
             try:
                 gpukern.sum(values, device={device!r})

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from distance_inputs import DTYPES, LAYOUTS, pick, seeded, values, whole
-from routes import ROUTES, Route
+from routes import INDEXED, ROUTES, Route
 from search_inputs import KINDS, with_rows
 from search_reference import assert_exact, check_kneighbors, check_radius, radius_for
 
@@ -17,13 +17,15 @@ OF_BITS = ["jaccard", "dice", "sokalsneath", "rogerstanimoto", "hamming", "eucli
 @pytest.fixture(
     params=[
         "staged",
+        "indexed",
         *_config.isas(),
         pytest.param("cuda-host", marks=pytest.mark.gpu),
         pytest.param("cuda-resident", marks=pytest.mark.gpu),
+        pytest.param("cuda-indexed", marks=pytest.mark.gpu),
     ]
 )
 def route(request):
-    return ROUTES.get(request.param, Route("cpu", isa=request.param))
+    return (ROUTES | INDEXED).get(request.param, Route("cpu", isa=request.param))
 
 
 @pytest.fixture(params=["screen", "overflowing screen"])

@@ -15,6 +15,7 @@ class Route:
     isa: str | None = None
     staged: bool = False  # The CPU copies blocks in and out, as a GPU must.
     resident: bool = False  # Inputs and `out` are device arrays.
+    indexed: bool = False  # Searches go through an Index.
     engine: str | None = None
     engines: set = field(default_factory=set, repr=False)  # Those that the latest call used.
     loops: set = field(default_factory=set, repr=False)
@@ -29,11 +30,18 @@ class Route:
         return self._call(gpukern.cdist, XA, XB, metric, **options)
 
     def kneighbors(self, X, k, metric="euclidean", *, queries=None, **options):
-        return self._call(gpukern.kneighbors, X, k, metric, queries=self._put(queries), **options)
+        return self._search("kneighbors", X, k, metric, queries, options)
 
     def radius_neighbors(self, X, radius, metric="euclidean", *, queries=None, **options):
-        queries = self._put(queries)
-        return self._call(gpukern.radius_neighbors, X, radius, metric, queries=queries, **options)
+        return self._search("radius_neighbors", X, radius, metric, queries, options)
+
+    def _search(self, name, X, reach, metric, queries, options):
+        def by_index(X, reach, metric, queries, groups=None, **options):
+            search = getattr(gpukern.Index(X, metric, **options), name)
+            return search(reach, queries=queries, groups=groups)
+
+        search = by_index if self.indexed else getattr(gpukern, name)
+        return self._call(search, X, reach, metric, queries=self._put(queries), **options)
 
     def _call(self, function, *args, out=None, **options):
         if out is not None:
@@ -75,6 +83,7 @@ ROUTES = {
     "cuda-host": Route("cuda"),
     "cuda-resident": Route("cuda", resident=True),
 }
+INDEXED = {"indexed": Route("cpu", indexed=True), "cuda-indexed": Route("cuda", indexed=True)}
 
 
 def resident_route(place, kind=Route):

@@ -173,7 +173,7 @@ GK_INLINE int64_t add_candidate(const gk_candidates *all, int64_t query, gk_neig
 }
 
 static void append(const gk_lists *lists, int64_t i, gk_neighbour found) {
-    const int64_t at = lists->lengths[i]++;
+    const int64_t at = gk_list_reserve(lists, i, 1);
     if (at < gk_list_capacity(lists, i)) gk_list_entries(lists, i)[at] = found;
 }
 

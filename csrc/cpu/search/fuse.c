@@ -1,13 +1,14 @@
 // The fused walk: tiles of queries x rows go through the screen, in rounds.
 //
-// No two tiles of a round share a query, so lists need no locks. Every query meets the rows in an
-// order that does not depend on the threads, and so neither does the moment of giving up.
+// While bounds tighten, no two tiles of a round share a query, so lists need no locks. A query's
+// rounds do not depend on the threads, and so neither does the moment of giving up.
 #include "cpu/pool.h"
 #include "cpu/search/search.h"
 
 enum {
     TILE_BYTES = 1 << 18, // Of a tile's packed rows, which stay in the second cache.
     LEAST_BLOCKS = 64,    // Of a symmetric walk; a round has half as many tiles.
+    ABREAST = 64,         // The tiles of a round, for one strip of queries with fixed bounds.
     LISTS_IN_TASK = 32,
 };
 
@@ -17,6 +18,7 @@ typedef struct {
     int64_t queries, rows; // The positions that are not padding.
     int64_t down, across;  // The queries and the rows of a tile.
     int64_t blocks, round; // How many blocks of `down` queries there are; the current round.
+    int64_t abreast;       // The tiles that each block has in a round.
     bool symmetric;
     int64_t measured;
 } walker;
@@ -36,10 +38,11 @@ double gk_cpu_screen_rate(const gk_call *call, gk_screen_kind kind) {
 }
 
 // In a symmetric walk, round r pairs the blocks whose numbers add up to r, as in a tournament.
-static void tile_task(void *context, int64_t index) {
+static void tile_task(void *context, int64_t tile) {
     walker *work = context;
-    const int64_t block =
-        work->symmetric ? (work->round + work->blocks - index) % work->blocks : work->round;
+    const int64_t index = tile % work->blocks;
+    const int64_t block = work->symmetric ? (work->round + work->blocks - index) % work->blocks
+                                          : work->round * work->abreast + tile / work->blocks;
     if (work->symmetric && block < index) return;
     const int64_t last_query = gk_min((index + 1) * work->down, work->queries);
     const int64_t last_row = gk_min((block + 1) * work->across, work->rows);
@@ -66,9 +69,12 @@ static void settle_task(void *lists, int64_t query) {
 static void cut_tiles(walker *work, int threads) {
     const int64_t row_bytes = work->lists.screen->k_tiles * GK_SCREEN_K_TILE;
     work->across = gk_round_up(TILE_BYTES / row_bytes, GK_SCREEN_PANEL);
+    work->abreast = 1;
     if (work->symmetric) {
         const int64_t share = gk_ceil_div(work->rows, LEAST_BLOCKS);
         work->down = work->across = gk_min(work->across, gk_round_up(share, GK_SCREEN_PANEL));
+    } else if (!work->lists.k && work->queries <= GK_STRIP_QUERIES) {
+        work->down = GK_STRIP_QUERIES, work->abreast = ABREAST;
     } else {
         const int64_t share = gk_ceil_div(work->queries, threads);
         work->down = gk_min(gk_round_up(share, GK_MOST_PANEL_QUERIES), GK_STRIP_QUERIES);
@@ -89,12 +95,13 @@ gk_status gk_cpu_fuse(gk_call *call, const gk_screen *screen, gk_fused_walk *wal
 
     const double queries = (double)work.queries, rate = gk_cpu_screen_rate(call, screen->kind);
     const double pair_seconds = (double)(screen->k_tiles * GK_SCREEN_K_TILE) / rate;
-    for (; work.round * work.across < work.rows; work.round++) {
-        const int64_t rows = gk_min(work.across, work.rows - work.round * work.across);
+    const int64_t width = work.across * work.abreast, tiles = work.blocks * work.abreast;
+    for (; work.round * width < work.rows; work.round++) {
+        const int64_t rows = gk_min(width, work.rows - work.round * width);
         const double pairs = queries * (double)rows;
         work.measured = 0;
-        GK_TRY(gk_parallel(call, gk_threads_for(call, pairs * pair_seconds), work.blocks, tile_task,
-                           &work));
+        GK_TRY(
+            gk_parallel(call, gk_threads_for(call, pairs * pair_seconds), tiles, tile_task, &work));
         walk->credit += pairs * walk->earning - (double)work.measured;
         if (walk->credit < 0) return GK_OK;
         gk_advance(call, work.queries * rows * screen->metric.features);

@@ -34,7 +34,7 @@ static gk_status fetch_chunk(gk_screener *self, int64_t first) {
 static char *lay_out(const gk_screener *self, gk_screen_side *side, int64_t positions,
                      char *memory) {
     side->values = memory;
-    side->low = (float *)(memory + positions * self->screen.k_tiles * GK_SCREEN_K_TILE);
+    side->low = (float *)(memory + positions * self->value_bytes);
     side->high = side->low + positions;
     side->origins = (int32_t *)(side->high + positions);
     int32_t *rest = side->origins + positions;
@@ -48,16 +48,16 @@ static char *lay_out(const gk_screener *self, gk_screen_side *side, int64_t posi
     return memory + positions * self->position_bytes;
 }
 
-static gk_status allocate_sides(gk_screener *self) {
-    gk_call *call = self->search->call;
+static void lay_out_rows(gk_screener *self, char *memory) {
+    gk_screen_side *rows = &self->screen.rows;
+    rows->positions = gk_round_up(self->chunk, GK_SCREEN_PANEL);
+    self->screen.frame = (double *)lay_out(self, rows, rows->positions, memory);
+}
+
+static gk_status allocate_queries(gk_screener *self) {
     gk_screen *screen = &self->screen;
-    const int64_t positions = gk_round_up(self->chunk, GK_SCREEN_PANEL);
-    const int64_t band = self->collector.band, frame = gk_frame_doubles(screen->metric.features);
-    const int64_t query_bytes = self->position_bytes + self->query_bytes;
-    char **rounded = &self->search->operands[GK_B]->rounded.memory;
-    GK_TRY(gk_allocate(call, positions * self->position_bytes + 8 * frame, (void *)rounded));
-    GK_TRY(gk_allocate(call, band * query_bytes, &self->memory));
-    screen->frame = (double *)lay_out(self, &screen->rows, positions, *rounded);
+    const int64_t band = self->collector.band, bytes = self->position_bytes + self->query_bytes;
+    GK_TRY(gk_allocate(self->search->call, band * bytes, &self->memory));
     screen->limits = (gk_limit *)lay_out(self, &screen->queries, band, self->memory);
     screen->minima = (float *)(screen->limits + band);
     self->fused.ends = (int32_t *)(screen->minima + band * screen->groups);
@@ -84,14 +84,24 @@ static gk_status pack(gk_screener *self, gk_screen_side *side, bool scrambled) {
     return self->ops->pack(self->search->call, &self->screen, side);
 }
 
-// Gives each query of a scan its bound: its k-th distance to one row in `stride`.
-static gk_status scan_sample(gk_screener *self, gk_band *band, int64_t row) {
+static gk_status round_rows(gk_screener *self, char *memory) {
+    lay_out_rows(self, memory);
+    if (!gk_is_of_bits(self->screen.kind))
+        GK_TRY(self->ops->find_frame(self->search->call, &self->screen));
+    return pack(self, &self->screen.rows, true);
+}
+
+// Gives each query a bound that then stays fixed: its k-th distance to one row in `stride`.
+static gk_status bound_by_sample(gk_screener *self, gk_band *band, int64_t row) {
     const gk_search *search = self->search;
     gk_call *call = search->call;
     const gk_selection selection = gk_selection_at(search, band->lists, row);
     const gk_sorting sorting = {gk_ceil_div(search->rows, self->stride), search->k, .ties = true};
-    GK_TRY(self->ops->scan(call, &self->screen, self->stride, &selection));
-    GK_TRY(self->ops->sort(call, &band->lists, sorting));
+    self->fused.k = search->k;
+    GK_TRY(self->collector.collect(&self->collector, 0, self->stride, &selection));
+    self->fused.k = 0;
+    // A fused walk has tightened the bounds itself.
+    if (self->method == GK_SCAN) GK_TRY(self->ops->sort(call, &band->lists, sorting));
     return gk_band_reset(call, band, band->lists.count, band->lists.capacity);
 }
 
@@ -108,8 +118,8 @@ static gk_status start(gk_collector *collector, gk_band *band, int64_t row) {
     screen->queries.given = self->band;
     screen->queries.given_labels = labels_from(self, GK_A, row);
     GK_TRY(gk_bound_by_radius(search, band, row));
-    if (self->method == GK_SCAN && search->k) return scan_sample(self, band, row);
-    if (self->method != GK_IN_STEPS) return GK_OK;
+    if (self->method != GK_IN_STEPS)
+        return search->k && self->stride ? bound_by_sample(self, band, row) : GK_OK;
     GK_TRY(pack(self, &screen->queries, false));
     return self->ops->bound(call, screen, search->k ? self->k : 0, band->lists.bounds);
 }
@@ -159,7 +169,8 @@ static gk_status refine(gk_collector *collector, int64_t first, const gk_selecti
     return self->ops->refine(self->search->call, &self->screen, first, selection, longest);
 }
 
-static gk_status run(gk_screener *self) {
+// Brings the weights and the first chunk of rows to the back end.
+static gk_status open_rows(gk_screener *self) {
     gk_call *call = self->search->call;
     gk_screen *screen = &self->screen;
     gk_operand *rows = self->search->operands[GK_B];
@@ -169,24 +180,37 @@ static gk_status run(gk_screener *self) {
         rows->matrix.kept_bytes = gk_held_bytes(call, &rows->matrix, GK_AS_VALUES);
         GK_TRY(gk_operand_hold(call, rows, GK_AS_VALUES, self->collector.bytes / 4));
     }
-    GK_TRY(fetch_chunk(self, 0));
-    if (self->method != GK_SCAN) {
-        GK_TRY(allocate_sides(self));
-        if (!gk_is_of_bits(screen->kind)) GK_TRY(self->ops->find_frame(call, screen));
-        GK_TRY(pack(self, &screen->rows, true));
+    return fetch_chunk(self, 0);
+}
+
+static gk_status run(gk_screener *self) {
+    gk_operand *rows = self->search->operands[GK_B];
+    GK_TRY(open_rows(self));
+    if (self->kept) {
+        lay_out_rows(self, rows->matrix.rounded);
+    } else if (self->method != GK_SCAN) {
+        GK_TRY(gk_allocate(self->search->call, gk_rounded_bytes(self), &rows->rounded.memory));
+        GK_TRY(round_rows(self, rows->rounded.memory));
     }
+    if (self->method != GK_SCAN) GK_TRY(allocate_queries(self));
     return gk_search_bounded(self->search, &self->collector);
 }
 
-static gk_status attempt(gk_search *search, gk_screen_kind kind) {
-    gk_call *call = search->call;
-    gk_screener self = {
+static gk_screener screener_for(gk_search *search, gk_screen_kind kind) {
+    return (gk_screener){
         .collector = {.start = start, .collect = collect, .refine = refine},
         .search = search,
-        .ops = call->backend->search,
+        .ops = search->call->backend->search,
         .screen = {.metric = search->job->metric, .kind = kind, .single = search->result.single},
         .k = search->k + (search->job->self && !search->labels[GK_B]),
         .cursors = {{GK_A, .plain = true}, {GK_B, .plain = true}}};
+}
+
+static gk_status attempt(gk_search *search, gk_screen_kind kind, bool kept) {
+    gk_call *call = search->call;
+    if (search->answered == search->queries) return GK_OK;
+    gk_screener self = screener_for(search, kind);
+    self.kept = kept;
     GK_TRY(gk_plan_screen(&self));
     if (self.collector.band == 0) return GK_OK;
 
@@ -201,9 +225,33 @@ static gk_status attempt(gk_search *search, gk_screen_kind kind) {
 }
 
 gk_status gk_search_screened(gk_search *search) {
-    gk_screen_kind kind;
-    if (!gk_choose_screen(search->job, &kind)) return GK_OK;
+    const gk_job *job = search->job;
+    gk_screen_kind kind, kept;
+    if (!gk_choose_screen(job, &kind)) return GK_OK;
+    // An index's rows have no labels, and as bits they serve only queries that are booleans too.
+    if (job->b.rounded && !search->labels[GK_B] &&
+        gk_choose_kept_screen(search->call, job, &kept) &&
+        gk_is_of_bits(kept) == gk_is_of_bits(kind))
+        GK_TRY(attempt(search, kept, true));
     // The coarse screen is twice as fast, but rules out too little of tight clusters.
-    if (kind == GK_HALF_SCREEN) GK_TRY(attempt(search, GK_COARSE_SCREEN));
-    return search->answered < search->queries ? attempt(search, kind) : GK_OK;
+    if (kind == GK_HALF_SCREEN) GK_TRY(attempt(search, GK_COARSE_SCREEN, false));
+    return attempt(search, kind, false);
+}
+
+gk_status gk_round_rows(gk_call *call, const gk_job *job, int64_t *bytes, char *memory) {
+    gk_operands operands;
+    gk_search search = {
+        .call = call, .operands = operands.sides, .job = job, .rows = job->b.values.shape[0]};
+    gk_screen_kind kind;
+    *bytes = 0;
+    GK_TRY(gk_begin(call, NULL));
+    if (search.rows == 0 || !gk_choose_kept_screen(call, job, &kind)) return GK_OK;
+    gk_screener self = screener_for(&search, kind);
+    *bytes = gk_plan_kept_rows(&self);
+    if (!memory) return GK_OK;
+    gk_operands_open(&operands, job);
+    gk_status status = open_rows(&self);
+    if (status == GK_OK) status = round_rows(&self, memory);
+    gk_operands_close(call, &operands);
+    return status;
 }

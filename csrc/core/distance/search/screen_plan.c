@@ -10,6 +10,7 @@ enum {
     PREVIEW = 16,                     // One row in so many foretells the lengths of the lists.
     LEAST_TASKS = 512,                // To fill a GPU.
     LEAST_FUSED_PAIRS = 1 << 16,      // To repay finding the frame.
+    FEW_FUSED_QUERIES = 32,           // Too few to give each thread its own.
     MOST_BAND_BYTES = 1 << 30,
 };
 
@@ -24,6 +25,9 @@ static const double FUSED_FINER_PAIRS = 60, FUSED_EXACT_PAIRS = 12;
 // many more for each value.
 enum { ROW_PACKING_TERMS = 3000, VALUE_PACKING_TERMS = 56 };
 static const double BAND_SECONDS = 0.1; // So that it can be interrupted.
+
+// What an index's rounded rows may take, beside rows of float32 or wider.
+static const double KEPT_SHARE = 0.6;
 
 static bool is_forced(const gk_call *call) {
     return call->engine == GK_SCREEN || call->engine == GK_OVERFLOWING_SCREEN;
@@ -47,6 +51,29 @@ bool gk_choose_screen(const gk_job *job, gk_screen_kind *kind) {
     case GK_DICE: *kind = GK_RATIO_SCREEN; return bits;
     default: return false;
     }
+}
+
+static bool takes_features(gk_screen_kind kind, int64_t features) {
+    if (gk_is_of_bits(kind)) return features <= GK_MOST_SCREENED_BITS;
+    return features <= GK_MOST_SCREENED_FEATURES &&
+           (kind != GK_COARSE_SCREEN || features >= LEAST_COARSE_FEATURES);
+}
+
+static bool leaves_to_engines(const gk_call *call, const gk_matrix *rows, gk_screen_kind kind) {
+    return !is_forced(call) && !gk_is_of_bits(kind) && rows->values.itemsize == 1 &&
+           rows->values.shape[1] > MOST_BYTE_FEATURES;
+}
+
+bool gk_choose_kept_screen(const gk_call *call, const gk_job *job, gk_screen_kind *kind) {
+    const gk_search_ops *ops = call->backend->search;
+    gk_job own = *job;
+    own.a = own.b;
+    if (gk_fetch_bytes(call, &job->b) > 0 || !gk_choose_screen(&own, kind)) return false;
+    if (*kind == GK_HALF_SCREEN && ops->screen_rate(call, GK_COARSE_SCREEN) > 0 &&
+        takes_features(GK_COARSE_SCREEN, job->metric.features))
+        *kind = GK_COARSE_SCREEN;
+    return ops->screen_rate(call, *kind) > 0 && takes_features(*kind, job->metric.features) &&
+           !leaves_to_engines(call, &job->b, *kind);
 }
 
 static void plan_scan(gk_screener *self) {
@@ -76,7 +103,9 @@ static bool plan_steps(gk_screener *self) {
     const int64_t runs = gk_min(gk_max(k, 16), GK_MOST_GROUPS / GK_PANEL_GROUPS / 2); // Wanted.
     // Sampling costs rows / stride screened pairs, and leaves k * stride candidates.
     const double candidate = loose ? SCREENED_BYTE_PAIRS : SCREENED_PAIRS;
-    const double best = sqrt((double)self->search->rows / (candidate * (double)k));
+    // Fewer queries than a panel wait for memory, which makes each of their pairs dearer.
+    const double dearer = fmin(fmax(GK_QUERY_PANEL / (double)self->search->queries, 1), 16);
+    const double best = sqrt(dearer * (double)self->search->rows / (candidate * (double)k));
     self->stride = gk_max(gk_min((int64_t)(best + 0.5), panels / runs), 1);
     screen->sample_panels = gk_ceil_div(panels, self->stride);
     // A thread block takes whole runs of panels, so few queries need more runs to fill a GPU.
@@ -98,8 +127,8 @@ static int64_t first_radius_capacity(const gk_search *search) {
 // Whether each row is in enough pairs for the screen to save more than the CPU spends packing it.
 static bool repays_packing(const gk_screener *self) {
     const gk_search *search = self->search;
-    const int64_t met = gk_min(search->queries, search->rows),
-                  features = self->screen.metric.features;
+    const int64_t met = self->kept ? search->rows : gk_min(search->queries, search->rows);
+    const int64_t features = self->screen.metric.features;
     // Bits are not rounded, and the engines have to pack them as well.
     if (gk_is_of_bits(self->screen.kind)) return met * (features + 16) >= ROW_PACKING_TERMS / 2;
     const int64_t terms = met * (features + 8) * (search->result.single ? 1 : 2);
@@ -114,18 +143,25 @@ static bool plan_fused(gk_screener *self) {
     const bool coarse = self->screen.kind == GK_COARSE_SCREEN;
     collector->panel = GK_SCREEN_PANEL;
     collector->dearest_share = 1 / (coarse ? FUSED_FINER_PAIRS : FUSED_EXACT_PAIRS);
+    // Giving up an index's rows means rounding them again, as dear as measuring each twice.
+    if (self->kept) collector->dearest_share += 2 / (double)search->queries;
     if (!k && search->rows >= PREVIEW * GK_SCREEN_PANEL) collector->preview = PREVIEW;
     // A list holds the k nearest so far, and the candidates that await measuring. The distances of
     // wide rows differ less, so that the coarse screen leaves more of them.
     collector->capacity = k ? 4 * k + 64 + coarse * features / 3 : first_radius_capacity(search);
     self->screen.groups = k; // The size of a query's heap.
+    // Threads can share the rows of a few queries only if the bounds are fixed, from a sample.
+    if (k && self->kept && !search->job->self && search->queries <= FEW_FUSED_QUERIES) {
+        self->stride = 1 + (int64_t)sqrt((double)search->rows / (double)(4 * k));
+        collector->capacity = gk_max(collector->capacity, gk_likely_length(k, self->stride));
+    }
     // At first the bounds are loose, and more than `dearest_share` of the pairs are measured. So
     // each query starts with credit for a whole list, or with a radius for a few pairs.
     const double credit = (double)search->queries * (double)(k ? collector->capacity : 4);
     self->fused = (gk_fused_walk){.k = k,
                                   .credit = credit + is_forced(search->call) * GK_FEW_CANDIDATES,
                                   .earning = collector->dearest_share};
-    return search->result.pairs >= LEAST_FUSED_PAIRS && repays_packing(self) &&
+    return (self->kept || search->result.pairs >= LEAST_FUSED_PAIRS) && repays_packing(self) &&
            search->rows >= GK_SCREEN_PANEL / 2 &&
            2.0 * (double)k <= (double)search->rows * collector->dearest_share;
 }
@@ -144,8 +180,8 @@ static bool plan_method(gk_screener *self) {
     const bool forced = is_forced(search->call), bits = gk_is_of_bits(kind);
     const bool fuses = self->ops->fuse;
     const int64_t features = search->job->metric.features;
-    const bool few = search->queries <= GK_MOST_SCANNED_QUERIES;
-    if (kind == GK_COARSE_SCREEN && (few || features < LEAST_COARSE_FEATURES)) return false;
+    const bool few = search->queries <= GK_MOST_SCANNED_QUERIES && !self->kept;
+    if (kind == GK_COARSE_SCREEN && few) return false;
     if (few && !bits && (forced || search->rows >= LEAST_SCANNED_ROWS)) {
         plan_scan(self);
         const bool suits =
@@ -156,9 +192,8 @@ static bool plan_method(gk_screener *self) {
     // Packing and refining read whole rows, in a scrambled order.
     self->copies = has_strided_rows(rows);
     const bool pays = fuses ? plan_fused(self) : plan_steps(self);
-    if (bits) return features <= GK_MOST_SCREENED_BITS && (forced || pays);
-    return features <= GK_MOST_SCREENED_FEATURES &&
-           (forced || (pays && !(rows->values.itemsize == 1 && features > MOST_BYTE_FEATURES)));
+    return (forced || pays) && takes_features(kind, features) &&
+           !leaves_to_engines(search->call, rows, kind);
 }
 
 static int64_t fetched_row_bytes(const gk_call *call, const gk_matrix *matrix) {
@@ -167,14 +202,25 @@ static int64_t fetched_row_bytes(const gk_call *call, const gk_matrix *matrix) {
 
 static void plan_positions(gk_screener *self) {
     gk_screen *screen = &self->screen;
-    screen->k_tiles =
-        gk_ceil_div(screen->metric.features * gk_value_bits(screen->kind), 8 * GK_SCREEN_K_TILE);
+    const int64_t bytes = gk_ceil_div(screen->metric.features * gk_value_bits(screen->kind), 8);
+    screen->k_tiles = gk_ceil_div(bytes, GK_SCREEN_K_TILE);
     const bool mapped = screen->metric.finish == GK_ANGLE, fused = self->method == GK_FUSED;
     const bool labelled = self->search->labels[GK_B];
     // The arrays of gk_screen_side: low, high and origins; labels; scales and sums; maps.
     const int64_t terms = (3 + labelled + 2 * fused) * sizeof(float) + mapped * sizeof(gk_row_map);
-    self->position_bytes = self->method == GK_SCAN ? 0 : screen->k_tiles * GK_SCREEN_K_TILE + terms;
+    self->value_bytes = gk_round_up(bytes, fused ? 8 : GK_SCREEN_K_TILE);
+    self->position_bytes = self->method == GK_SCAN ? 0 : self->value_bytes + terms;
     self->query_bytes = sizeof(gk_limit) + screen->groups * sizeof(float) + fused * sizeof(int32_t);
+}
+
+int64_t gk_plan_kept_rows(gk_screener *self) {
+    const gk_array *values = &self->search->job->b.values;
+    self->method = self->ops->fuse ? GK_FUSED : GK_IN_STEPS;
+    self->chunk = self->search->rows;
+    plan_positions(self);
+    const double most = KEPT_SHARE * (double)(gk_size(values) * gk_max(values->itemsize, 4));
+    const int64_t bytes = gk_rounded_bytes(self);
+    return (double)bytes <= most || is_forced(self->search->call) ? bytes : 0;
 }
 
 // Sizes the chunk of rows and the band of queries. The band stays 0 if they do not fit together.
@@ -191,15 +237,18 @@ static gk_status plan_bands(gk_screener *self, double rate) {
         collector->capacity = search->k + (fused && search->k);
 
     const int64_t features = screen->metric.features, panel = collector->panel;
-    const int64_t row_bytes = self->position_bytes +
+    const int64_t row_bytes = (self->kept ? 0 : self->position_bytes) +
                               (1 + fused) * fetched_row_bytes(call, &job->b) +
                               self->copies * features * job->b.values.itemsize;
     const int64_t frame_bytes = 8 * (gk_frame_doubles(features) + features);
     const int64_t query_bytes = (job->self && !fused ? 0 : 2 * fetched_row_bytes(call, &job->a)) +
                                 self->position_bytes + self->query_bytes + GK_BAND_BYTES +
                                 gk_delivery_bytes(search, search->k);
-    const int64_t each = query_bytes + collector->capacity * GK_ENTRY_BYTES +
-                         (search->k ? 0 : gk_delivery_bytes(search, collector->capacity));
+    const int64_t list_bytes = collector->capacity * GK_ENTRY_BYTES +
+                               (search->k ? 0 : gk_delivery_bytes(search, collector->capacity));
+    // Queries that only pad a panel have no lists.
+    const int64_t each =
+        query_bytes + gk_ceil_div(list_bytes * gk_min(search->queries, panel), panel);
 
     // A GPU can be interrupted only between bands, so they must be quick. A fused walk polls.
     const double bytes = (double)search->rows * (double)(screen->k_tiles * GK_SCREEN_K_TILE);
@@ -211,7 +260,8 @@ static gk_status plan_bands(gk_screener *self, double rate) {
     GK_TRY(gk_budget(
         call, frame_bytes + (search->rows + GK_SCREEN_PANEL) * row_bytes + wanted * each, &budget));
     self->chunk = search->rows;
-    if (fused && !job->b.read) { // A store's chunks would be decoded again for each band.
+    // A store's chunks would be decoded again for each band.
+    if (fused && !job->b.read && !self->kept) {
         const int64_t room =
             budget - frame_bytes - gk_max(panel * each, gk_min(wanted * each, budget / 2));
         self->chunk = gk_min(self->chunk, room / row_bytes - GK_SCREEN_PANEL);

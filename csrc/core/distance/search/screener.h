@@ -16,12 +16,14 @@ typedef struct {
     gk_screen screen;
 
     gk_screen_method method;
+    bool kept;      // The rows were rounded beforehand, by an index.
     int64_t k;      // For the bound step: the search's k, plus one if a query meets its own row.
     int64_t stride; // One row in so many is sampled for the bound.
     int64_t chunk;  // The rows that are fetched and packed together: all, unless fused.
     bool copies;    // The rows may be strided, and are copied to make each contiguous.
-    // What the packed rows take for each position, and what a query takes beside that.
-    int64_t position_bytes, query_bytes;
+    // What a position takes for its values; that with its terms; and what a query takes beside
+    // that.
+    int64_t value_bytes, position_bytes, query_bytes;
 
     gk_rows band;         // The current band's queries.
     gk_fused_walk fused;  // Its credit lasts through the whole search.
@@ -29,8 +31,21 @@ typedef struct {
     char *memory;         // Of the packed queries.
 } gk_screener;
 
+// What a chunk's rounded rows take, with their frame.
+static inline int64_t gk_rounded_bytes(const gk_screener *self) {
+    return gk_round_up(self->chunk, GK_SCREEN_PANEL) * self->position_bytes +
+           8 * gk_frame_doubles(self->screen.metric.features);
+}
+
 // False if there is no screen for the job.
 bool gk_choose_screen(const gk_job *job, gk_screen_kind *kind);
+
+// The screen for which an index rounds the job's rows, whatever its queries. False if there is
+// none.
+bool gk_choose_kept_screen(const gk_call *call, const gk_job *job, gk_screen_kind *kind);
+
+// The bytes of all the rows once rounded for `screen.kind`; or 0 if they are too many to keep.
+int64_t gk_plan_kept_rows(gk_screener *self);
 
 // Plans the search for `screen.kind`. Leaves `collector.band` at 0 if that screen does not pay, or
 // if the rows do not fit in memory.
