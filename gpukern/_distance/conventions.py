@@ -65,25 +65,33 @@ def recode(
     return arrays, keywords
 
 
+def find_blank_samples(X: Any, metric: Any, keywords: dict[str, Any]) -> Any:
+    """A boolean for each sample, or None if the metric has no convention for them."""
+    if callable(metric) or (name := canonical_name(metric)) not in _FROM_BLANK:
+        return None
+    return _find_blanks(X, name, keywords)
+
+
 def mend_neighbours(
     found: tuple[Any, Any],
-    rows: Any,
-    queries: Any,
-    metric: Any,
-    keywords: dict[str, Any],
+    metric: str,
+    blank_rows: NDArray[np.bool_],
+    queries: NDArray[np.bool_] | None,
     k: int | None = None,
-    radius: float = np.inf,
+    radius: Any = np.inf,
 ) -> None:
-    """Puts blank samples where scikit-learn has them, in each query's distances and indices."""
-    if callable(metric) or (name := canonical_name(metric)) not in _FROM_BLANK:
+    """Puts blank samples where scikit-learn has them, in each query's distances and indices.
+
+    `queries` says which of those are blank. It is `blank_rows` itself if they are the same samples.
+    """
+    (distances, indices), (to_blank, to_rest) = found, _FROM_BLANK[canonical_name(metric)]
+    blank_queries = blank_rows if queries is None else queries
+    if not (blank_rows.any() or blank_queries.any()):
         return
-    (distances, indices), (to_blank, to_rest) = found, _FROM_BLANK[name]
-    blank_rows = _find_blanks(rows, name, keywords)
-    own = queries is None or queries is rows
-    blank_queries = blank_rows if own else _find_blanks(queries, name, keywords)
+    own, radii = blank_queries is blank_rows, np.broadcast_to(radius, len(indices))
     for blank, to_blanks, to_others in [(True, to_blank, to_rest), (False, to_rest, np.nan)]:
         values = np.where(blank_rows, to_blanks, to_others)
-        added = np.flatnonzero(values <= radius)[: k and k + 1]
+        added = np.flatnonzero(values <= radii.max(initial=0))[: k and k + 1]
         for i in np.flatnonzero(blank_queries == blank) if blank or added.size else ():
             if k and not blank and distances[i][-1] <= to_blanks:
                 continue
@@ -92,6 +100,7 @@ def mend_neighbours(
             rivals = np.concatenate([itself, added, indices[i]])
             firsts = np.sort(np.unique(rivals, return_index=True)[1])
             firsts = firsts[rivals[firsts] != i] if queries is None else firsts
+            firsts = firsts[(firsts >= len(itself) + len(added)) | (near[firsts] <= radii[i])]
             order = firsts[np.argsort(near[firsts], kind="stable")[:k]]
             distances[i], indices[i] = near[order].astype(distances[i].dtype), rivals[order]
 

@@ -9,11 +9,16 @@ from gpukern._inputs.extras import from_extra
 
 from_extra("sklearn", "sklearn", "gpukern.sklearn")
 
-from gpukern.sklearn._neighbors import KNeighborsTransformer, RadiusNeighborsTransformer
+from gpukern.sklearn._neighbors import (
+    KNeighborsTransformer,
+    NearestNeighbors,
+    RadiusNeighborsTransformer,
+)
 from gpukern.sklearn._pairwise import pairwise_distances
 
 __all__ = [
     "KNeighborsTransformer",
+    "NearestNeighbors",
     "RadiusNeighborsTransformer",
     "pairwise_distances",
 ]

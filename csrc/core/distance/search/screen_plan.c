@@ -152,7 +152,7 @@ static bool plan_fused(gk_screener *self) {
     self->screen.groups = k; // The size of a query's heap.
     // Threads can share the rows of a few queries only if the bounds are fixed, from a sample.
     if (k && self->kept && !search->job->self && search->queries <= FEW_FUSED_QUERIES) {
-        self->stride = 1 + (int64_t)sqrt((double)search->rows / (double)(4 * k));
+        self->stride = 1 + (int64_t)sqrt((double)search->rows / (double)(4 * k * search->queries));
         collector->capacity = gk_max(collector->capacity, gk_likely_length(k, self->stride));
     }
     // At first the bounds are loose, and more than `dearest_share` of the pairs are measured. So
