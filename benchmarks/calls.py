@@ -72,6 +72,20 @@ def kneighbors(
     )
 
 
+def in_index(X: Array, queries: Array, metric: str, device: str | None = None) -> Case:
+    """The 10 nearest, for NumPy queries. Booleans are packed beforehand, as `bits`."""
+    rows, asked = (
+        gpukern.bits(np.packbits(x, axis=1), x.shape[1]) if x.dtype == bool else x
+        for x in (X, queries)
+    )
+    return Case(
+        f"{metric}, {len(queries):,} in {len(X):,} x {X.shape[1]:,} {X.dtype}",
+        partial(gpukern.Index(rows, metric, device=device).kneighbors, 10, queries=asked),
+        lambda result: errors.of_kneighbors(result, X, queries, metric, {}),
+        errors.TOLERANCE["float64"],
+    )
+
+
 def radius_neighbors(
     X: Array,
     neighbours: int,

@@ -77,6 +77,18 @@ def faiss_kneighbors(X: Array, k: int) -> Timed:
     return partial(index.search, packed, k + 1)
 
 
+def faiss_index(X: Array, queries: Array, k: int) -> Timed:
+    """A flat index that was filled beforehand: with packed bits, or with rows of unit length."""
+    faiss = limited("faiss")
+    if X.dtype == np.bool_:
+        X, queries = np.packbits(X, axis=1), np.packbits(queries, axis=1)
+        index = faiss.IndexBinaryFlat(8 * X.shape[1])
+    else:
+        X, index = X / np.linalg.norm(X, axis=1, keepdims=True), faiss.IndexFlatIP(X.shape[1])
+    index.add(X)
+    return partial(index.search, queries, k)
+
+
 def scipy_linkage(X: Array, method: str) -> Timed:
     return partial(hierarchy.linkage, X.astype(np.float64), method)
 

@@ -84,6 +84,13 @@ def torch_kneighbors(X: Array, queries: Array, k: int, metric: str) -> Timed:
     return lambda: [library.cdist(part, x, p).topk(k, largest=False) for part in parts]
 
 
+def torch_half_index(X: Array, queries: Array, k: int) -> Timed:
+    """Cosines in float16, of rows that were normalised beforehand, from NumPy to the host."""
+    normalize = torch().nn.functional.normalize
+    unit = normalize(float_rows(X)).half()
+    return lambda: [x.cpu() for x in (normalize(places.tensor(queries)).half() @ unit.T).topk(k)]
+
+
 def torch_assign(X: Array, queries: Array) -> Timed:
     """Each query's nearest row, from the rows' norms and a product. It gives no distances."""
     addmm, x, asking = torch().addmm, float_rows(X), float_rows(queries)

@@ -17,6 +17,7 @@ CELLS = 500_000, 50
 POINTS = 1_000_000, 3
 WINDOWS = 500_000, 128
 BITS = 200_000, 2048
+FINGERPRINTS = 2_000_000, 2048
 CORPUS = 1_000_000, 768
 
 # Milliseconds on an H100.
@@ -69,6 +70,9 @@ TARGET_MS = {
     "knn-l1": 60,
     "knn-bits": 60,
     "radius": 10,
+    "index-1": 0.7,
+    "index-64": 1,
+    "index-bits": 0.4,
     "query-1": 1.4,
     "query-64": 3,
     "query-10k": 40,

@@ -126,6 +126,22 @@ def cpu_knn_bits(scope: Scope) -> Cases:
     yield against(calls.kneighbors(X, 10, "hamming", on_host), peer)
 
 
+def indexed(kind: str, shape: tuple[int, ...], dtype: str, metric: str, speed_up: float) -> Cases:
+    X, query = inputs.draw(kind, shape, dtype), inputs.draw(kind, (1, shape[1]), dtype, seed=1)
+    peer = "FAISS", partial(cpu_peers.faiss_index, X, query, 10), speed_up
+    yield against(calls.in_index(X, query, metric, "cpu"), peer)
+
+
+@row
+def cpu_index(scope: Scope) -> Cases:
+    return indexed("normal", scope.shape(120_000, 384), "float32", "cosine", 1.5)
+
+
+@row
+def cpu_index_bits(scope: Scope) -> Cases:
+    return indexed("binary", scope.shape(200_000, 2048), "bool", "hamming", 0.9)
+
+
 @row
 def cpu_assign(scope: Scope) -> Cases:
     queries, X = (

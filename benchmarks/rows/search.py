@@ -131,6 +131,34 @@ def corpus(scope: Scope, count: int) -> Cases:
         yield with_peers(X, 10, "euclidean", queries)
 
 
+def indexed(scope: Scope, count: int) -> Cases:
+    X = inputs.shared("normal", scope.shape(*targets.CORPUS), "float32")
+    queries = inputs.draw("normal", (*scope.shape(count), X.shape[1]), "float32", seed=1)
+    peer = partial(peers.torch_half_index, X, queries, 10)
+    yield calls.in_index(X, queries, "cosine").beside({"torch float16, inexact": peer})
+    if scope.variants:
+        yield calls.in_index(X[:, 3:], queries[:, 3:], "euclidean")
+
+
+@row
+def index_1(scope: Scope) -> Cases:
+    return indexed(scope, 1)
+
+
+@row
+def index_64(scope: Scope) -> Cases:
+    return indexed(scope, 64)
+
+
+@row
+def index_bits(scope: Scope) -> Cases:
+    X = inputs.draw("binary", scope.shape(*targets.FINGERPRINTS), "bool")
+    query = inputs.draw("binary", (1, X.shape[1]), "bool", seed=1)
+    yield calls.in_index(X, query, "jaccard")
+    if scope.variants:
+        yield calls.in_index(X[:, 3:], query[:, 3:], "hamming")
+
+
 @row
 def query_1(scope: Scope) -> Cases:
     return corpus(scope, 1)

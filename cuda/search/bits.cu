@@ -1,4 +1,5 @@
-// Packs and refines for the screens of bits, whose packed rows are exact.
+// Packs, refines and scans for the screens of bits, whose packed rows are exact.
+#include "core/distance/search/scan_bits.h"
 #include "distance/codes.cuh"
 #include "search/team.cuh"
 
@@ -65,5 +66,65 @@ static __global__ void __launch_bounds__(TEAM_THREADS)
 gk_status gk_cuda_refine_bits(gk_call *call, const gk_screen *screen, int64_t first,
                               const gk_selection *selection, dim3 grid) {
     refine_bits<<<grid, TEAM_THREADS, 0, gk_stream(call)>>>(*screen, first, *selection);
+    return gk_launched();
+}
+
+constexpr int SCAN_THREADS = 512, LANE_WORDS = GK_MOST_SCANNED_WORDS / 32;
+
+// Each thread block spells the queries for itself. Then a team takes each row into its registers.
+static __global__ void __launch_bounds__(SCAN_THREADS, 3)
+    scan_bits(const __grid_constant__ gk_screen screen, int team_size, int64_t stride,
+              const __grid_constant__ gk_selection selection) {
+    __shared__ gk_bit_queries queries;
+    const gk_team<> team(screen, team_size);
+    const int words = (team.features + 63) / 64, lists = int(selection.lists.count);
+    for (int line = 0; line <= lists; line++) {
+        for (int bit = int(threadIdx.x); bit < 64 * words; bit += SCAN_THREADS) {
+            const unsigned half = __ballot_sync(ALL_LANES, gk_spell_bit(&screen, line, bit));
+            if (bit % 32 == 0) ((unsigned *)queries.lines[line])[bit / 32] = half;
+        }
+    }
+    __syncthreads();
+    if (threadIdx.x < lists) {
+        int count = 0;
+        for (int word = 0; word < words; word++)
+            count += __popcll(queries.lines[1 + threadIdx.x][word]);
+        gk_limit_bits(&screen, &selection, &queries, int(threadIdx.x), count);
+    }
+    __syncthreads();
+
+    const gk_rows &rows = screen.rows.given;
+    const int64_t step = team.count() * stride;
+    for (int64_t at = team.index() * stride; __any_sync(ALL_LANES, at < rows.count); at += step) {
+        const uint64_t *row = gk_words_of(&rows, gk_min(at, rows.count - 1));
+        uint64_t own[LANE_WORDS];
+#pragma unroll
+        for (int i = 0, word = team.lane; i < LANE_WORDS; i++, word += team_size)
+            own[i] = word < words ? __ldg(row + word) : 0;
+        const auto common_with = [&](const uint64_t *line) {
+            int count = 0;
+#pragma unroll
+            for (int i = 0; i < LANE_WORDS; i++)
+                count += __popcll(own[i] & line[min(team.lane + i * team_size, words - 1)]);
+            return team.sum(count);
+        };
+        const int count = common_with(queries.lines[0]);
+        for (int i = 0; i < lists; i++) {
+            const int common = common_with(queries.lines[1 + i]);
+            if (team.lane == 0 && at < rows.count)
+                gk_offer_bits(&screen, &selection, &queries, i, at, count, common);
+        }
+    }
+}
+
+gk_status gk_cuda_scan_bits(gk_call *call, const gk_screen *screen, int64_t stride,
+                            const gk_selection *selection) {
+    const int64_t team_size =
+        gk_power_of_two_from(gk_ceil_div(screen->metric.features, 64 * LANE_WORDS));
+    const int64_t threads = gk_ceil_div(screen->rows.given.count, stride) * team_size;
+    const int64_t blocks =
+        gk_min(gk_ceil_div(threads, SCAN_THREADS), 3LL * gk_card_of(call)->multiprocessors);
+    scan_bits<<<unsigned(blocks), SCAN_THREADS, 0, gk_stream(call)>>>(*screen, int(team_size),
+                                                                      stride, *selection);
     return gk_launched();
 }

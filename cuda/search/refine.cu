@@ -145,6 +145,7 @@ static __global__ void __launch_bounds__(TEAM_THREADS, 5)
 
 gk_status gk_cuda_scan(gk_call *call, const gk_screen *screen, int64_t stride,
                        const gk_selection *selection) {
+    if (gk_is_of_bits(screen->kind)) return gk_cuda_scan_bits(call, screen, stride, selection);
     const int64_t features = screen->metric.features, pitch = gk_round_up(features, LINE);
     const int64_t queries = selection->lists.count;
     const int team_size = gk_team_size(features);

@@ -20,6 +20,8 @@ gk_status gk_cuda_refine(gk_call *call, const gk_screen *screen, int64_t first,
 gk_status gk_cuda_kd_stage(gk_call *call, const gk_kd_job *job);
 
 // bits.cu
+gk_status gk_cuda_scan_bits(gk_call *call, const gk_screen *screen, int64_t stride,
+                            const gk_selection *selection);
 gk_status gk_cuda_pack_bits(gk_call *call, const gk_screen *screen, const gk_screen_side *side);
 gk_status gk_cuda_refine_bits(gk_call *call, const gk_screen *screen, int64_t first,
                               const gk_selection *selection, dim3 grid);

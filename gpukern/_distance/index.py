@@ -1,7 +1,9 @@
 """Rows that are prepared once, for many searches."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any, SupportsIndex
@@ -12,19 +14,23 @@ from numpy.typing import DTypeLike
 from gpukern import _config
 from gpukern._config import ANY_DEVICE, HOST
 from gpukern._distance import kneighbors
-from gpukern._distance.matrix import Matrix
+from gpukern._distance.matrix import Matrix, to_matrix
+from gpukern._distance.metrics import Metric
 from gpukern._distance.problem import Kept, Problem
 from gpukern._distance.radius import radius_neighbors
 from gpukern._distance.result import host_memory, result_dtype
 from gpukern._genotypes import Genotypes
 from gpukern._inputs import bfloat16, labels
-from gpukern._inputs.kinds import Kind, kind_of
+from gpukern._inputs.bits import Bits
+from gpukern._inputs.kinds import is_scipy_sparse
 from gpukern._inputs.numbers import is_bfloat16
 from gpukern._runtime import streams
-from gpukern._runtime.call import Progress
+from gpukern._runtime.call import Call, Progress
 from gpukern._runtime.device_array import DeviceArray, allocate, as_operand, device_of, transfer
 
 _PIECE = 1 << 23  # A store is read about so many values at a time.
+_MOST_DENSIFIED_BYTES = 1 << 30  # A larger sparse matrix is kept sparse, and read as a store is.
+_BYTE = np.dtype(np.uint8)
 
 
 class Index:
@@ -69,14 +75,18 @@ class Index:
                 given = as_operand(keywords[name], name, bfloat16=True, real=True)
                 keywords[name] = np.array(bfloat16.widened(given))
         if callable(metric):
-            matrix = Matrix(np.array(matrix.values))
+            rows: Any = np.array(matrix.values)
+            matrix, formula = Matrix(rows), None
         else:
-            matrix = _round(problem, _place(matrix, device, stream))
-        # A default V is found again for each search if the rows needed new units for it.
-        formula = None if problem.matrices[0].read else problem.formula
+            if is_scipy_sparse(X) and matrix.values.nbytes > _MOST_DENSIFIED_BYTES:
+                rows, mask = (X.T if columns else X).tocsr(copy=True), None
+            else:
+                rows, mask = _place(X, matrix, device, stream)
+            matrix = to_matrix(call, rows, "X", False, missing)._replace(mask=mask)
+            matrix, formula = _round(problem, matrix)
         like = call.deliver(call.empty((1,), np.float32)) if call.on_device else None
         self._kept = Kept(matrix, formula, like, labels.axes_of(X), cohort)
-        self._device = device
+        self._rows, self._device = rows, device
         options = {"columns": columns, "dtype": dtype, "missing": missing, "rescale": rescale}
         self._arguments = {"metric": metric, **options, **keywords}
 
@@ -106,82 +116,113 @@ class Index:
 
     def _with(self, queries: Any, groups: Any, progress: Progress, stream: Any) -> dict[str, Any]:
         """A search runs where the rows are, unless they are on the host and its results are not."""
-        lead = self._kept.like if queries is None else queries
-        stays = device_of(self._kept.matrix.values) == HOST
-        device = "cpu" if stays and kind_of(lead) not in (Kind.DEVICE, Kind.GPU_FRAME) else None
+        device = self._device if is_scipy_sparse(self._rows) else None
+        if device_of(self._kept.matrix.stored) == HOST and not is_scipy_sparse(self._rows):
+            lead = self._kept.like if queries is None else queries
+            device = None if Call((lead,), None, None).on_device else "cpu"
         given = {"queries": queries, "groups": groups, "progress": progress, "stream": stream}
         return {**self._arguments, **given, "device": device}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kept = self._kept
-        values, mask = kept.matrix[:2]
-        rows = np.asarray(values) if kept.like is None else values
-        rows = rows if mask is None else np.ma.masked_array(rows, np.asarray(mask))
-        device = "cpu" if self._device == "cpu" else None
-        rebuild = partial(Index, **self._arguments, device=device)
-        return rebuild, (rows.T if self._arguments["columns"] else rows,), (kept.axes, kept.cohort)
+        kept, rows = self._kept, self._rows
+        if kept.like is None and not is_scipy_sparse(rows):
+            stored = np.asarray(kept.matrix.stored)
+            rows = replace(rows, packed=stored) if isinstance(rows, Bits) else stored
+        if kept.matrix.mask is not None:
+            rows = np.ma.masked_array(rows, np.asarray(kept.matrix.mask))
+        place = {"columns": False, "device": "cpu" if self._device == "cpu" else None}
+        state = kept.axes, kept.cohort, self._arguments["columns"]
+        return partial(Index, **self._arguments | place), (rows,), state
 
-    def __setstate__(self, state: tuple[Any, Any]) -> None:
-        self._kept = self._kept._replace(axes=state[0], cohort=state[1])
+    def __setstate__(self, state: tuple[Any, Any, bool]) -> None:
+        axes, cohort, self._arguments["columns"] = state
+        self._kept = self._kept._replace(axes=axes, cohort=cohort)
 
     def __repr__(self) -> str:
-        matrix, metric = self._kept.matrix, self._arguments["metric"]
-        held = sum(x.nbytes for x in (matrix.values, matrix.mask, matrix.rounded) if x is not None)
+        matrix, metric, rows = self._kept.matrix, self._arguments["metric"], self._rows
+        held = [matrix.stored, matrix.mask, matrix.rounded]
+        held = [rows.data, rows.indices, rows.indptr] if is_scipy_sparse(rows) else held
         return (
-            f"<Index: {matrix.values.shape[0]:,} rows x {matrix.values.shape[1]:,} features by "
-            f"{getattr(metric, '__name__', metric)}, {held:,} bytes on "
-            f"{_config.device_name(device_of(matrix.values))}>"
+            f"<Index: {rows.shape[0]:,} rows x {rows.shape[1]:,} features by "
+            f"{getattr(metric, '__name__', metric)}, "
+            f"{sum(x.nbytes for x in held if x is not None):,} bytes on "
+            f"{_config.device_name(device_of(matrix.stored))}>"
         )
 
 
-def _place(matrix: Matrix, device: str | None, stream: Any) -> Matrix:
-    """A copy on the device that was named; or else on the GPU, if it fits there."""
+def _place(X: Any, matrix: Matrix, device: str | None, stream: Any) -> tuple[Any, Any]:
+    """The rows and their mask, copied to the device that was named, or else to a GPU with room."""
     if given := streams.given_stream(stream):
         given.synchronize()
-    target = device_of(matrix.values)
-    if target == HOST and (device is not None or isinstance(matrix.values, np.ndarray)):
+    target = device_of(matrix.stored)
+    if target == HOST and (device is not None or isinstance(matrix.stored, np.ndarray)):
         target = streams.place(device, given)
+    copy = partial(_copy_bits, X.bitorder) if isinstance(X, Bits) else _copy_values
     try:
-        return _copy(matrix, target)
+        return copy(matrix, target)
     except MemoryError:
         if target == HOST or device is not None or _config.default_device != ANY_DEVICE:
             raise
-    return _copy(matrix, HOST)
+    return copy(matrix, HOST)
 
 
-def _copy(matrix: Matrix, device: int) -> Matrix:
-    """Dense, and in the dtype that kernels read."""
-    (rows, features), dtype = matrix.values.shape, matrix.values.dtype
-    if not is_bfloat16(dtype):
-        dtype = np.dtype(np.float64 if dtype.char == "g" else dtype.char)
-    if device == HOST and (size := rows * features * dtype.itemsize) > host_memory():
+def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> DeviceArray:
+    if device == HOST and (size := math.prod(shape) * dtype.itemsize) > host_memory():
         raise MemoryError(
             f"an Index of X needs {size:,} bytes, more than there is room for: use kneighbors or "
             "radius_neighbors, which read X in blocks"
         )
-    values, mask = allocate((rows, features), dtype, device, None), None
+    return allocate(shape, dtype, device, None)
+
+
+def _copy_values(matrix: Matrix, device: int) -> tuple[Any, Any]:
+    """Dense, and in the dtype that kernels read."""
+    shape, dtype, mask = matrix.values.shape, matrix.values.dtype, None
+    if not is_bfloat16(dtype):
+        dtype = np.dtype(np.float64 if dtype.char == "g" else dtype.char)
+    values = _allocate(shape, dtype, device)
     if matrix.mask is not None:
-        transfer(mask := allocate(values.shape, np.dtype(bool), device, None), matrix.mask, None)
+        transfer(mask := _allocate(shape, np.dtype(bool), device), matrix.mask, None)
+    for i, k, block in _blocks(matrix):
+        transfer(values[i : i + block.shape[0], k : k + block.shape[1]], block, None)
+    return values, mask
+
+
+def _copy_bits(order: Any, matrix: Matrix, device: int) -> tuple[Any, Any]:
+    """Each row starts a word of eight bytes, as a scan needs, unless it is very short."""
+    rows, features = matrix.values.shape
+    width = -(-features // 8)
+    lines = _allocate((rows, width if width < 5 else -(-width // 8) * 8), _BYTE, device)
+    lines[:, width:] = 0
+    if matrix.bits and not matrix.bits.transposed:
+        transfer(lines[:, :width], matrix.stored[:, :width], None)
+    else:
+        for i, k, block in _blocks(matrix._replace(chunk=(matrix.chunk[0], 8 * matrix.chunk[1]))):
+            packed = np.packbits(block, 1, order)
+            lines[i : i + len(packed), k // 8 : k // 8 + packed.shape[1]] = packed
+    return Bits(lines, features, order), None
+
+
+def _blocks(matrix: Matrix) -> Iterator[tuple[int, int, Any]]:
+    """Each after its first row and feature. A store's are whole chunks, to decode each once."""
+    (rows, features), (height, width) = matrix.values.shape, matrix.chunk
     if matrix.read is None:
-        transfer(values, matrix.values, None)
-    elif values.size:
-        height, width = matrix.chunk  # Whole chunks, so that each is decoded once.
+        yield 0, 0, matrix.values
+    elif rows * features:
         width = min(features, width * max(_PIECE // (height * width), 1))
         height *= max(_PIECE // (height * width), 1)
         for i, k in product(range(0, rows, height), range(0, features, width)):
-            part = values[i : i + height, k : k + width]
-            transfer(part, matrix.read(i, part.shape[0], k, part.shape[1]), None)
-    return Matrix(values, mask)
+            yield i, k, matrix.read(i, min(height, rows - i), k, min(width, features - k))
 
 
-def _round(problem: Problem, matrix: Matrix) -> Matrix:
+def _round(problem: Problem, matrix: Matrix) -> tuple[Matrix, Metric | None]:
     """Adds the rows as the screen reads them, if they are worth keeping and there is room."""
-    problem.matrices = (matrix,)
-    problem.call.read(matrix.values, "the index")
-    rounded: DeviceArray | None = None
+    problem.matrices, rounded = (matrix,), None
     if size := problem.round_rows(None):
         with suppress(MemoryError):
-            rounded = allocate((size,), np.dtype(np.uint8), device_of(matrix.values), None)
+            rounded = allocate((size,), _BYTE, device_of(matrix.values), None)
     if rounded is not None:
         problem.round_rows(rounded)
-    return matrix._replace(rounded=rounded)
+    # If the rows needed new units for their default V, each search gives it them again.
+    formula = problem.formula if problem.matrices[0] is matrix else None
+    return matrix._replace(rounded=rounded), formula

@@ -41,6 +41,11 @@ class Matrix(NamedTuple):
     bits: Packed | None = None  # Another.
     rounded: Operand | None = None  # An index's rows, as the screen reads them.
 
+    @property
+    def stored(self) -> Operand:
+        """The array that kernels read, unless they go through `read`."""
+        return self.values if self.bits is None else self.bits.lines
+
     def transposed(self) -> "Matrix":
         read = self.read
         return Matrix(

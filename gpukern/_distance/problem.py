@@ -101,7 +101,7 @@ class Problem:
             if self._kept and name == "X":
                 matrix = self._kept.matrix
                 # The call must know of every array that it uses on a GPU, or gives results like.
-                self.call.read(matrix.values, "the index")
+                self.call.read(matrix.stored, "the index")
                 if self.call.on_device and len(arrays) == 1:
                     self.call.read(array, name)
             elif id(array) in read:
@@ -147,6 +147,7 @@ class Problem:
 
     def round_rows(self, out: Operand | None) -> int:
         """Gives the bytes of an index's rounded rows, and makes them in `out` if there is one."""
+        self.rows = 1, self.rows[1]  # However many they are, that makes no pairs.
         self._run("round_rows", size := np.zeros(1, np.int64), out)
         return int(size[0])
 

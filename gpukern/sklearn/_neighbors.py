@@ -25,6 +25,7 @@ from gpukern._distance.matrix import to_matrix
 from gpukern._distance.metrics import canonical_name, to_estimate
 from gpukern._genotypes import align
 from gpukern._inputs import bfloat16, labels
+from gpukern._inputs.bits import Bits
 from gpukern._inputs.convert import convert
 from gpukern._inputs.kinds import Kind, kind_of
 from gpukern._inputs.numbers import is_bfloat16, to_real
@@ -87,7 +88,8 @@ class _Search:
         X, metric, keywords = self._fit_X, self.effective_metric_, self.effective_metric_params_
         index = None
         if (
-            kind_of(X) in (Kind.HOST, Kind.DEVICE, Kind.GPU_FRAME)
+            kind_of(X.packed if isinstance(X, Bits) else X)
+            in (Kind.HOST, Kind.DEVICE, Kind.GPU_FRAME)
             and math.prod(X.shape) >= _LEAST_INDEXED
             and (callable(metric) or canonical_name(metric) not in ("dice", "braycurtis"))
         ):
@@ -103,12 +105,16 @@ class _Search:
         # scikit-learn's conversion would read a store whole, refuse a GPU array, or drop a mask.
         if kind_of(X) in (Kind.STORE, Kind.GENOTYPES, Kind.DEVICE, Kind.GPU_FRAME):
             return validate_data(self, X, reset=reset, skip_check_array=True)
+        finite = "allow-nan" if self._allows_nan() else True
+        if kind_of(X) is Kind.SPARSE:
+            return validate_data(
+                self, X, reset=reset, accept_sparse="csr", ensure_all_finite=finite
+            )
         values = convert(X, "X", masks=True)
         if np.ma.isMaskedArray(values):
             masked = X if np.ma.isMaskedArray(X) else values
             return validate_data(self, masked, reset=reset, skip_check_array=True)
         wide = bfloat16.widened(values) if is_bfloat16(values.dtype) else X
-        finite = "allow-nan" if self._allows_nan() else True
         checked = validate_data(self, wide, reset=reset, ensure_all_finite=finite)
         to_real(values, "X")  # Refuses text such as "1001", which scikit-learn has just parsed.
         return checked if wide is X else values  # bfloat16 is kept, to round `missing` to it.
@@ -148,7 +154,6 @@ class _Search:
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.input_tags.sparse = self.metric == "precomputed"
         tags.input_tags.allow_nan = self._allows_nan()
         return tags
 

@@ -14,6 +14,7 @@ from distance_reference import METRICS
 from genotype_files import named, write_bed
 from numpy.testing import assert_allclose, assert_array_equal
 from routes import Route
+from scipy import sparse
 from search_reference import assert_exact, check_kneighbors, check_radius, radius_for
 
 import gpukern
@@ -137,6 +138,13 @@ INPUTS = {
     "nan_euclidean": lambda path: (in_bed(GAPPY, path), {"metric": "nan_euclidean"}),
     "bfloat16": lambda path: (X[:60, :50].astype(pytest.importorskip("ml_dtypes").bfloat16), {}),
     "long integers": lambda path: (GAPPY + np.int64(2**62), {"metric": "hamming"}),
+    "bits": lambda path: (gpukern.bits(np.packbits(GAPPY > 0, 1), 50), {"metric": "jaccard"}),
+    "stored bits": lambda path: (gpukern.bits(Sliceable(np.packbits(GAPPY > 0, 1)), 50), {}),
+    "bits by column": lambda path: (
+        gpukern.bits(np.packbits(GAPPY.T > 0, 1), 60),
+        {"columns": True},
+    ),
+    "sparse": lambda path: (sparse.coo_array(GAPPY), {"metric": "seuclidean"}),
     "frame": lambda path: (pytest.importorskip("pandas").DataFrame(X[:60, :50]), {"dtype": "f2"}),
 }
 
@@ -154,6 +162,47 @@ def test_every_kind_of_input_and_its_pickle(device, make, tmp_path):
         assert_same(
             each.radius_neighbors(9, queries=queries), gpukern.radius_neighbors(rows, 9, **given)
         )
+
+
+def test_a_large_sparse_matrix_stays_sparse(device):
+    rows = sparse.csr_array((np.arange(1.0, 10), (np.arange(9), np.arange(9))), (2**26, 9)).T[
+        :, : 2**24
+    ]
+    index = gpukern.Index(rows, "sqeuclidean", device=device)
+    rows.data[:] = 0
+    assert stated_bytes(index) < 1000
+    distances, indices = pickle.loads(pickle.dumps(index)).kneighbors(1, queries=rows[:1])
+    assert (distances, indices) == (1, 0)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("order", ["big", "little"])
+@pytest.mark.parametrize("features", [37, 166, 2048, 8192])
+def test_a_few_queries_scan_packed_bits(device, features, order):
+    rng, route = seeded(features, order), Route(device, indexed=True, engine="screen")
+    rows = rng.random((300, features + 7)) < rng.random((300, 1)) ** 2
+    rows[3] = rows[4] = False
+    packed, rows = gpukern.bits(np.packbits(rows, 1, order), features, order), rows[:, :features]
+    assert stated_bytes(gpukern.Index(packed, "jaccard", device=device)) <= 0.2 * rows.size + 300
+    for metric in ["jaccard", "dice", "sokalsneath", "rogerstanimoto", "hamming", "euclidean"]:
+        count, options = pick(rng, [1, 4, 8, 9]), {"dtype": pick(rng, [np.float32, np.float64])}
+        queries = pick(
+            rng,
+            [packed[:count], rows[:count], gpukern.bits(np.packbits(rows[:count], 1), features)],
+        )
+        check_kneighbors(route, packed, pick(rng, [1, 7]), metric, queries=queries, **options)
+        assert route.engines == {"screen"}
+        radius = radius_for(rows, queries, metric, {}, 9)
+        check_radius(route, packed, radius, metric, queries=queries, **options)
+    assert_exact(route, packed, 40, 9, queries=rows[:5], groups=(np.arange(5), np.arange(300) % 5))
+
+
+def test_a_search_of_packed_bits_copies_none(device):
+    packed = seeded().integers(256, size=(20_000, 256), dtype=np.uint8)
+    index = gpukern.Index(gpukern.bits(packed), "hamming", device=device)
+    before = held(device)
+    assert index.kneighbors(1, queries=gpukern.bits(packed[77:78]))[1] == 77
+    assert _hooks.memory_use(device).peak - before < packed.nbytes / 20
 
 
 def test_a_pickle_has_the_rows_and_nothing_made_of_them(device):

@@ -1,4 +1,4 @@
-"""The transformers give what scikit-learn's own do, alone and in its pipelines."""
+"""The estimators give what scikit-learn's own do, alone and in its pipelines."""
 
 import os
 import pickle
@@ -9,17 +9,25 @@ import pytest
 import sklearn
 from distance_inputs import Sliceable, seeded, whole, with_gaps
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import cluster, manifold, neighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpukern
 import gpukern.sklearn as ours
+from gpukern.sklearn import _neighbors
 
 LABELS = np.arange(120) % 3
 X = seeded().normal(size=(120, 5)) + 2.5 * np.eye(5)[LABELS]
 NEW = seeded(1).normal(size=(30, 5))
 TRANSFORMERS = [("KNeighborsTransformer", {}), ("RadiusNeighborsTransformer", {"radius": 0.9})]
+
+
+@pytest.fixture(autouse=True)
+def indexed(monkeypatch):
+    """Even a few samples get an Index. Stores take the way of those that would not."""
+    monkeypatch.setattr(_neighbors, "_LEAST_INDEXED", 0)
 
 
 def both(name, **parameters):
@@ -33,7 +41,9 @@ def assert_same_graph(actual, expected):
     assert_allclose(actual.data, expected.data, atol=1e-7)
 
 
-@parametrize_with_checks([ours.KNeighborsTransformer(), ours.RadiusNeighborsTransformer()])
+@parametrize_with_checks(
+    [ours.NearestNeighbors(), ours.KNeighborsTransformer(), ours.RadiusNeighborsTransformer()]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -47,6 +57,38 @@ def test_the_same_graphs(name, parameters, metric):
     assert_array_equal(*(each.get_feature_names_out() for each in pair))
     pair = both(name, mode="connectivity", **parameters, **metric)
     assert_same_graph(*(each.fit_transform(X).sorted_indices() for each in pair))
+
+
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_matrix, sparse.coo_array])
+@pytest.mark.parametrize("metric", [{}, {"p": 1}, {"metric": "cosine"}])
+def test_nearest_neighbors(hold, metric):
+    pair = [each.fit(hold(X)) for each in both("NearestNeighbors", radius=0.9, **metric)]
+    assert len({each.effective_metric_ for each in pair}) == 1
+    for queries in (None, NEW, hold(NEW)):
+        assert_allclose(*(each.kneighbors(queries) for each in pair), atol=1e-7)
+        assert_same_graph(*(each.kneighbors_graph(queries, 3, "distance") for each in pair))
+        options = {"mode": "distance", "sort_results": True}
+        assert_same_graph(*(each.radius_neighbors_graph(queries, **options) for each in pair))
+
+
+def test_a_radius_for_each_query_among_blank_samples():
+    rows, radii = X * (np.arange(len(X)) % 9 > 0)[:, None], np.linspace(0.5, 1.5, len(X))
+    found = ours.NearestNeighbors(metric="cosine").fit(rows).radius_neighbors(rows, radii)
+    matrix = sklearn.metrics.pairwise_distances(rows, metric="cosine")
+    expected = np.where(matrix <= radii[:, None], matrix, -1)
+    assert_allclose(as_matrix(*found, len(X)), expected, atol=1e-7)
+
+
+def test_only_many_samples_get_an_index_which_no_pickle_holds(monkeypatch):
+    monkeypatch.undo()
+    fitted = ours.NearestNeighbors().fit(X)
+    assert fitted._prepared[0] is None
+    many = seeded().normal(size=(2**14, 64))
+    assert isinstance(fitted.fit(many)._prepared[0], gpukern.Index)
+    pickled = pickle.dumps(fitted)
+    assert len(pickled) < many.nbytes + 1000
+    for each in (fitted, pickle.loads(pickled)):
+        assert_allclose(each.kneighbors(many[:2]), gpukern.kneighbors(many, 5, queries=many[:2]))
 
 
 def test_nan_euclidean():

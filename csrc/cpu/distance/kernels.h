@@ -91,6 +91,9 @@ typedef struct {
     // The sums of a lone row with each of `count` others.
     void (*refine)(const gk_screen *screen, const gk_rows *one, const gk_rows *others,
                    int64_t count, double *sums);
+    // Offers one row of packed bits to each query of a scan.
+    void (*scan_bits)(const gk_screen *screen, const gk_selection *selection,
+                      const gk_bit_queries *queries, int64_t row);
 
     gk_narrower narrow;
     // Packs one run of at most GK_MOST_ROWS rows. `sets` has each plane's codes; NULL but for bits.

@@ -4,7 +4,7 @@
 // registers against one panel of rows, which is two vectors of words.
 #pragma once
 
-#include "core/distance/search/bounds.h"
+#include "core/distance/search/scan_bits.h"
 
 // A strip is some queries against one panel of rows. Its pairs are numbered query by query.
 enum { GK_STRIP_QUERIES = 64, GK_STRIP_PAIRS = GK_STRIP_QUERIES * 32, GK_MOST_PANEL_QUERIES = 8 };

@@ -42,7 +42,27 @@ typedef struct {
     int64_t stride; // From one measured row to the next.
     gk_rows queries[GK_MOST_SCANNED_QUERIES];
     gk_row_map maps[GK_MOST_SCANNED_QUERIES];
+    gk_bit_queries bits; // In their place, if the rows are packed bits.
 } scan;
+
+static void spell_queries(scan *work) {
+    const gk_screen *screen = work->measurer.screen;
+    for (int line = 0; line <= work->selection->lists.count; line++) {
+        int count = 0;
+        for (int bit = 0; bit < gk_round_up(screen->metric.features, 8); bit++) {
+            const bool set = gk_spell_bit(screen, line, bit);
+            work->bits.lines[line][bit / 64] |= (uint64_t)set << bit % 64;
+            count += set;
+        }
+        if (line > 0) gk_limit_bits(screen, work->selection, &work->bits, line - 1, count);
+    }
+}
+
+static void scan_bits_task(void *context, int64_t index) {
+    const scan *work = context;
+    work->measurer.kernels->scan_bits(work->measurer.screen, work->selection, &work->bits,
+                                      index * work->stride);
+}
 
 static void scan_task(void *context, int64_t index) {
     const scan *work = context;
@@ -58,11 +78,13 @@ static void scan_task(void *context, int64_t index) {
 gk_status gk_cpu_scan(gk_call *call, const gk_screen *screen, int64_t stride,
                       const gk_selection *selection) {
     scan work = {{gk_kernels_of(call), screen}, selection, .stride = stride};
-    for (int64_t i = 0; i < selection->lists.count; i++)
+    const bool bits = gk_is_of_bits(screen->kind);
+    if (bits) spell_queries(&work);
+    for (int64_t i = 0; !bits && i < selection->lists.count; i++)
         work.queries[i] = gk_mapped_row(&work.measurer, &screen->queries.given, i, work.maps + i);
     const int64_t rows = gk_ceil_div(screen->rows.given.count, stride);
-    const double row_seconds = gk_measuring_seconds(screen->metric.features);
+    const double row_seconds = gk_measuring_seconds(screen->metric.features / (bits ? 32 : 1));
     const int64_t batch = 1 + (int64_t)(gk_cpu.scarce_split_seconds / row_seconds);
     return gk_parallel_in_batches(call, gk_threads_for(call, (double)rows * row_seconds), rows,
-                                  batch, scan_task, &work);
+                                  batch, bits ? scan_bits_task : scan_task, &work);
 }

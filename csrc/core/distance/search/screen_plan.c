@@ -1,4 +1,5 @@
 // Whether a search is screened, by which method, and in what bands.
+#include "core/distance/search/scan_bits.h"
 #include "core/distance/search/screener.h"
 
 enum {
@@ -68,7 +69,8 @@ bool gk_choose_kept_screen(const gk_call *call, const gk_job *job, gk_screen_kin
     const gk_search_ops *ops = call->backend->search;
     gk_job own = *job;
     own.a = own.b;
-    if (gk_fetch_bytes(call, &job->b) > 0 || !gk_choose_screen(&own, kind)) return false;
+    if (job->b.bits.data || gk_fetch_bytes(call, &job->b) > 0) return false;
+    if (!gk_choose_screen(&own, kind)) return false;
     if (*kind == GK_HALF_SCREEN && ops->screen_rate(call, GK_COARSE_SCREEN) > 0 &&
         takes_features(GK_COARSE_SCREEN, job->metric.features))
         *kind = GK_COARSE_SCREEN;
@@ -172,6 +174,15 @@ static bool has_strided_rows(const gk_matrix *rows) {
            (rows->read || gk_abs(rows->values.strides[1]) > gk_abs(rows->values.strides[0]));
 }
 
+// Whether the queries are few, and the rows are packed bits that lie on the back end in words.
+static bool can_scan_bits(const gk_search *search) {
+    const gk_rows *rows = &search->job->b.bits;
+    return search->queries <= GK_MOST_BIT_QUERIES && rows->feature_stride == 1 &&
+           rows->row_stride % 64 == 0 && (uintptr_t)rows->data % 8 == 0 &&
+           search->job->metric.features <= (int64_t)64 * GK_MOST_SCANNED_WORDS &&
+           gk_fetch_bytes(search->call, &search->job->b) == 0;
+}
+
 // False if no method is worth it.
 static bool plan_method(gk_screener *self) {
     const gk_search *search = self->search;
@@ -180,12 +191,13 @@ static bool plan_method(gk_screener *self) {
     const bool forced = is_forced(search->call), bits = gk_is_of_bits(kind);
     const bool fuses = self->ops->fuse;
     const int64_t features = search->job->metric.features;
-    const bool few = search->queries <= GK_MOST_SCANNED_QUERIES && !self->kept;
+    const bool few =
+        bits ? can_scan_bits(search) : search->queries <= GK_MOST_SCANNED_QUERIES && !self->kept;
     if (kind == GK_COARSE_SCREEN && few) return false;
-    if (few && !bits && (forced || search->rows >= LEAST_SCANNED_ROWS)) {
+    if (few && (forced || search->rows >= LEAST_SCANNED_ROWS)) {
         plan_scan(self);
         const bool suits =
-            !fuses || (features >= LEAST_CPU_SCANNED_FEATURES && !has_strided_rows(rows));
+            !fuses || bits || (features >= LEAST_CPU_SCANNED_FEATURES && !has_strided_rows(rows));
         return features <= MOST_SCANNED_FEATURES && (forced || suits);
     }
     self->method = fuses ? GK_FUSED : GK_IN_STEPS;

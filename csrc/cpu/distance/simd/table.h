@@ -51,6 +51,7 @@ static const gk_cpu_kernels every_kernel = {
     .screens = {[GK_HALF_SCREEN] = &GK_HALF_SCREEN_kernels, [GK_BYTE_SCREEN] = &GK_BYTE_SCREEN_kernels,
                 [GK_BIT_SCREEN] = &GK_BIT_SCREEN_kernels, [GK_RATIO_SCREEN] = &GK_BIT_SCREEN_kernels},
     .refine = refine,
+    .scan_bits = scan_bits,
     .narrow = narrow,
     .pack = pack,
     .apply_epilogue = apply_epilogue,

@@ -1,7 +1,7 @@
-// The sums of one row with a few others, by subtracting in float64.
+// The sums of one row with a few others: by subtracting in float64, or by counting packed bits.
 #pragma once
 
-#include "core/distance/search/bounds.h"
+#include "core/distance/search/scan_bits.h"
 #include "cpu/distance/simd/lines.h"
 #include "cpu/distance/simd/vectors.h"
 
@@ -74,4 +74,21 @@ static void refine(const gk_screen *screen, const gk_rows *one, const gk_rows *o
             }
         }
     }
+}
+
+GK_INLINE int count_common(const uint64_t *x, const uint64_t *y, int64_t words) {
+    int64_t count = 0;
+#pragma GCC unroll 4
+    for (int64_t word = 0; word < words; word++) count += __builtin_popcountll(x[word] & y[word]);
+    return (int)count;
+}
+
+static void scan_bits(const gk_screen *screen, const gk_selection *selection,
+                      const gk_bit_queries *queries, int64_t row) {
+    const uint64_t *own = gk_words_of(&screen->rows.given, row);
+    const int64_t words = gk_ceil_div(screen->metric.features, 64);
+    const int count = count_common(own, queries->lines[0], words);
+    for (int i = 0; i < selection->lists.count; i++)
+        gk_offer_bits(screen, selection, queries, i, row, count,
+                      count_common(own, queries->lines[1 + i], words));
 }

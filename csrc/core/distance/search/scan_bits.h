@@ -1,0 +1,49 @@
+// A scan of packed bits, which a few queries read where they lie. Both back ends compile this.
+//
+// The queries are first spelled as the rows are, in words. So is a mask of all the features, with
+// which a row has its own count in common, whatever follows its last feature.
+#pragma once
+
+#include "core/distance/search/bounds.h"
+
+enum { GK_MOST_BIT_QUERIES = 8, GK_MOST_SCANNED_WORDS = 128 };
+
+typedef struct {
+    uint64_t lines[1 + GK_MOST_BIT_QUERIES][GK_MOST_SCANNED_WORDS]; // The mask, then the queries.
+    int counts[GK_MOST_BIT_QUERIES];
+    gk_limit limits[GK_MOST_BIT_QUERIES];
+} gk_bit_queries;
+
+// What a line has at a bit of its words.
+GK_INLINE bool gk_spell_bit(const gk_screen *screen, int line, int bit) {
+    const int feature = screen->rows.given.codes.big ? bit ^ 7 : bit;
+    return feature < screen->metric.features &&
+           (line == 0 || gk_raw(&screen->queries.given, line - 1, feature) != 0);
+}
+
+GK_INLINE gk_screen_terms gk_terms_of_count(const gk_screen *screen, int count) {
+    const gk_rounding sums = {(float)count, 0, 0};
+    return gk_terms_of(screen, sums);
+}
+
+// Records that query i has `count` ones.
+GK_INLINE void gk_limit_bits(const gk_screen *screen, const gk_selection *selection,
+                             gk_bit_queries *queries, int i, int count) {
+    const double size = gk_size_of_bits(&screen->metric, gk_selection_bound(selection, i));
+    queries->counts[i] = count;
+    queries->limits[i] = gk_limit_for(screen->kind, size, gk_terms_of_count(screen, count));
+}
+
+// Offers query i a row that has `count` ones, so many of them in common.
+GK_INLINE void gk_offer_bits(const gk_screen *screen, const gk_selection *selection,
+                             const gk_bit_queries *queries, int i, int64_t row, int count,
+                             int common) {
+    const gk_limit limit = queries->limits[i];
+    if (limit.slope * gk_terms_of_count(screen, count).low - (float)common >= limit.limit) return;
+    const int differing = queries->counts[i] + count - 2 * common;
+    gk_select_pair(selection, i, row, gk_distance_of_bits(screen, differing, common));
+}
+
+GK_INLINE const uint64_t *gk_words_of(const gk_rows *rows, int64_t row) {
+    return (const uint64_t *)gk_byte_at(rows, gk_place_of(rows, row, 0));
+}
