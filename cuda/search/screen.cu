@@ -84,7 +84,7 @@ static __global__ void __launch_bounds__(STREAM_THREADS, STREAM_BLOCKS)
 
 // A warp for each query finds the k-th least of its groups' minima, by a bitwise radix select.
 static __global__ void __launch_bounds__(32)
-    set_limits(const __grid_constant__ gk_screen screen, int k, const double *radii) {
+    set_limits(const __grid_constant__ gk_screen screen, int k, double *bounds) {
     constexpr unsigned SIGN = 1U << 31;
     unsigned *keys = (unsigned *)gk_stages; // A lane reads only the keys that it wrote.
     const int64_t query = blockIdx.x;
@@ -105,7 +105,8 @@ static __global__ void __launch_bounds__(32)
         }
         kth = __uint_as_float(key & SIGN ? key ^ SIGN : ~key);
     }
-    const double radius = radii[gk_min(query, screen.queries.given.count - 1)];
+    double &radius = bounds[gk_min(query, screen.queries.given.count - 1)];
+    if (k > 0 && threadIdx.x == 0 && query < screen.queries.given.count) radius = INFINITY;
     const double size = k > 0 ? gk_size_beyond(&screen, kth, terms) : gk_size_at(&screen, radius);
     if (threadIdx.x == 0) screen.limits[query] = gk_limit_for(screen.kind, size, terms);
 }
@@ -157,7 +158,7 @@ static gk_status stream(gk_call *call, void (*kernel)(gk_stream_job, Parameters.
     return gk_launched();
 }
 
-gk_status gk_cuda_bound(gk_call *call, const gk_screen *screen, int64_t k, const double *radii) {
+gk_status gk_cuda_bound(gk_call *call, const gk_screen *screen, int64_t k, double *bounds) {
     const int64_t queries = screen->queries.positions;
     const auto kernel = screen->kind == GK_HALF_SCREEN   ? find_minima<GK_HALF_SCREEN>
                         : screen->kind == GK_BYTE_SCREEN ? find_minima<GK_BYTE_SCREEN>
@@ -169,7 +170,7 @@ gk_status gk_cuda_bound(gk_call *call, const gk_screen *screen, int64_t k, const
                       (const float *)screen->queries.high, int(screen->group_panels),
                       screen->groups, screen->minima));
     set_limits<<<unsigned(queries), 32, screen->groups * sizeof(float), gk_stream(call)>>>(
-        *screen, int(k), radii);
+        *screen, int(k), bounds);
     return gk_launched();
 }
 

@@ -12,7 +12,7 @@ gk_status gk_cuda_scan(gk_call *call, const gk_screen *screen, int64_t stride,
                        const gk_selection *selection);
 gk_status gk_cuda_frame_screen(gk_call *call, const gk_screen *screen);
 gk_status gk_cuda_pack_screen(gk_call *call, const gk_screen *screen, const gk_screen_side *side);
-gk_status gk_cuda_bound(gk_call *call, const gk_screen *screen, int64_t k, const double *radii);
+gk_status gk_cuda_bound(gk_call *call, const gk_screen *screen, int64_t k, double *bounds);
 gk_status gk_cuda_collect(gk_call *call, const gk_screen *screen, int64_t first, int64_t panels,
                           const gk_lists *lists);
 gk_status gk_cuda_refine(gk_call *call, const gk_screen *screen, int64_t first,

@@ -130,7 +130,7 @@ class Index:
             rows = replace(rows, packed=stored) if isinstance(rows, Bits) else stored
         if kept.matrix.mask is not None:
             rows = np.ma.masked_array(rows, np.asarray(kept.matrix.mask))
-        place = {"columns": False, "device": "cpu" if self._device == "cpu" else None}
+        place: Any = {"columns": False, "device": "cpu" if self._device == "cpu" else None}
         state = kept.axes, kept.cohort, self._arguments["columns"]
         return partial(Index, **self._arguments | place), (rows,), state
 

@@ -210,8 +210,9 @@ typedef struct gk_search_ops {
     // that follow `pack`, or `fuse`.
     gk_status (*find_frame)(gk_call *call, const gk_screen *screen);
     gk_status (*pack)(gk_call *call, const gk_screen *screen, const gk_screen_side *side);
-    // Sets the limits from the k-th least minimum of the groups, or if `k` is 0 from the `radii`.
-    gk_status (*bound)(gk_call *call, const gk_screen *screen, int64_t k, const double *radii);
+    // Sets the limits from the k-th least minimum of the groups, and makes the lists' `bounds`
+    // infinite; or if `k` is 0, from those bounds.
+    gk_status (*bound)(gk_call *call, const gk_screen *screen, int64_t k, double *bounds);
     // Lists the positions within the limits, among the rows' first `panels`. List 0 is that of
     // query `first`, which starts a panel of queries.
     gk_status (*collect)(gk_call *call, const gk_screen *screen, int64_t first, int64_t panels,

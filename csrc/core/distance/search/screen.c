@@ -117,7 +117,7 @@ static gk_status start(gk_collector *collector, gk_band *band, int64_t row) {
         GK_TRY(fetch(self, GK_A, row, count, &self->band));
     screen->queries.given = self->band;
     screen->queries.given_labels = labels_from(self, GK_A, row);
-    GK_TRY(gk_bound_by_radius(search, band, row));
+    if (self->method != GK_IN_STEPS || !search->k) GK_TRY(gk_bound_by_radius(search, band, row));
     if (self->method != GK_IN_STEPS)
         return search->k && self->stride ? bound_by_sample(self, band, row) : GK_OK;
     GK_TRY(pack(self, &screen->queries, false));
