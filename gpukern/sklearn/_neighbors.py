@@ -2,7 +2,7 @@
 
 Each replaces the class of the same name in `sklearn.neighbors`, and keeps its conventions: a sample
 is its own neighbour, at an explicit zero, and a metric has scikit-learn's value where that differs
-from SciPy's. `metric` is any of gpukern's, or any of scikit-learn's but haversine. `metric_params`
+from SciPy's. `metric` is any of gpukern's or of scikit-learn's. `metric_params`
 takes its keywords, or any other of `gpukern.kneighbors`, such as `missing` or `device`.
 `algorithm`, `leaf_size` and `n_jobs` have no effect.
 """
@@ -16,6 +16,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import neighbors
+from sklearn.metrics import DistanceMetric
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import gpukern
@@ -47,12 +48,13 @@ class _Search:
 
     @property
     def _parameter_constraints(self) -> Any:
-        wider = {"metric": [str, callable], "radius": [Real, None]}
+        wider = {"metric": [str, callable, DistanceMetric], "radius": [Real, None]}
         return super()._parameter_constraints | wider  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keeps `X`, and fixes a default `V` or `VI` from it, so that no query affects another."""
-        if self.metric == "precomputed":  # There is nothing to compute.
+        vars(self).pop("_prepared", None)
+        if self._is_theirs(X):
             return super().fit(X)  # type: ignore[misc, no-any-return]
         self._validate_params()  # type: ignore[attr-defined]
         if isinstance(X, neighbors.KDTree | neighbors.BallTree):
@@ -74,9 +76,14 @@ class _Search:
         self.effective_metric_, self.effective_metric_params_ = metric, keywords
         self._fit_X, self._fit_method, self._tree = X, "brute", None
         self.n_samples_fit_ = self._n_features_out = X.shape[0]
-        vars(self).pop("_prepared", None)
         _ = self._prepared
         return self
+
+    def _is_theirs(self, X: Any) -> bool:
+        """Whether the metric is left to scikit-learn, for those samples."""
+        if isinstance(self.metric, str):
+            return self.metric in ("precomputed", "haversine")
+        return isinstance(self.metric, DistanceMetric) or kind_of(X) is Kind.SPARSE
 
     @cached_property
     def _prepared(self) -> tuple[gpukern.Index | None, NDArray[np.bool_] | None]:
@@ -165,9 +172,9 @@ class _Nearest(_Search):
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
         """The distances and indices of each query's nearest fitted samples."""
-        if self.metric == "precomputed":
-            return super().kneighbors(X, n_neighbors, return_distance)  # type: ignore[misc]
         check_is_fitted(self)
+        if self._is_theirs(self._fit_X):
+            return super().kneighbors(X, n_neighbors, return_distance)  # type: ignore[misc]
         k = self.n_neighbors if n_neighbors is None else integer(n_neighbors, "n_neighbors")
         if not 1 <= k <= self.n_samples_fit_ - (X is None):
             raise ValueError(
@@ -189,9 +196,9 @@ class _Within(_Search):
         sort_results: bool = False,
     ) -> Any:
         """An array of distances and one of indices for each query, always nearest first."""
-        if self.metric == "precomputed":
-            return super().radius_neighbors(X, radius, return_distance, sort_results)  # type: ignore[misc]
         check_is_fitted(self)
+        if self._is_theirs(self._fit_X):
+            return super().radius_neighbors(X, radius, return_distance, sort_results)  # type: ignore[misc]
         distances, indices = self._search(X, radius=self.radius if radius is None else radius)
         return (distances, indices) if return_distance else indices
 

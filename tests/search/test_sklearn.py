@@ -167,7 +167,7 @@ def test_gaps_stores_and_device_arrays(device):
     ("parameters", "cause"),
     [
         ({"n_neighbors": 120}, "n_neighbors"),
-        ({"metric": "haversine"}, "Unknown Distance Metric"),
+        ({"metric": "nearest"}, "Unknown Distance Metric"),
         ({"metric": "pyfunc"}, "func"),
         ({"mode": "both"}, "mode"),
         ({"metric_params": {"columns": True}}, "X.T"),
@@ -254,6 +254,19 @@ def test_precomputed(name, parameters):
     pair = both(name, metric="precomputed", **parameters)
     assert_same_graph(*(each.fit_transform(gpukern.cdist(X, X)) for each in pair))
     assert_same_graph(*(each.transform(gpukern.cdist(NEW, X)) for each in pair))
+
+
+@pytest.mark.parametrize(
+    ("metric", "hold"),
+    [
+        ("haversine", np.asarray),
+        (sklearn.metrics.DistanceMetric.get_metric("chebyshev"), np.asarray),
+        (lambda a, b: abs(a - b).sum(), sparse.csr_array),
+    ],
+)
+def test_metrics_that_are_left_to_scikit_learn(metric, hold):
+    pair = [each.fit(hold(X[:9, :2] / 9)) for each in both("NearestNeighbors", metric=metric)]
+    assert_array_equal(*(each.kneighbors() for each in pair))
 
 
 def test_fit_names_a_feature_without_variance():
