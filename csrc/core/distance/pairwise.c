@@ -68,7 +68,7 @@ static gk_status walk(gk_driver *driver, matrix *self, bool *symmetric) {
         gk_count_pairs(n, self->columns, skip) * gk_max(driver->job.metric.features, 1);
     // The last row of a condensed result has no pairs. Where it would be a band by itself, skip it.
     const bool lone = self->layout == GK_CONDENSED && (n - 1) % driver->plan.rows == 0;
-    return gk_walk(driver, &self->consumer, (gk_region){0, n - lone, 0, skip});
+    return gk_walk(driver, &self->consumer, (gk_region){0, n - lone, 0, self->columns, skip});
 }
 
 // `item` is the bytes of one pair's results.

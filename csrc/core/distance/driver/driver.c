@@ -52,7 +52,7 @@ static gk_status fetch_totals(gk_driver *driver, gk_side side, int64_t row, int6
 
 gk_status gk_walk(gk_driver *driver, gk_consumer *consumer, gk_region region) {
     const gk_plan *plan = &driver->plan;
-    const int64_t end = region.row + region.rows, columns = driver->job.b.values.shape[0];
+    const int64_t end = region.row + region.rows, columns = region.column + region.columns;
     const bool triangle = region.skip != GK_ALL_PAIRS;
     for (int64_t row = region.row; row < end; row += plan->rows) {
         gk_epilogue epilogue = {.rows = gk_min(plan->rows, end - row), .single = plan->single};

@@ -20,9 +20,9 @@ struct gk_consumer {
     gk_status (*undo)(gk_call *call, const gk_epilogue *epilogue);
 };
 
-// The pairs (i, j) with i in [row, row + rows), j from `column` on, and j >= i + skip.
+// The pairs (i, j) of a rectangle with j >= i + skip.
 typedef struct {
-    int64_t row, rows, column;
+    int64_t row, rows, column, columns;
     int64_t skip; // GK_ALL_PAIRS for a rectangle.
 } gk_region;
 

@@ -58,8 +58,8 @@ static void demand_inputs(const gk_call *call, const gk_job *job, job_demand *de
     const bool coded = demand->input_bytes > STREAMED_BYTES / 2 &&
                        (b->bed || gk_travels_narrowed(call, &job->metric, b));
     demand->streamed_bytes = STREAMED_BYTES * (coded ? 4 : 1);
-    demand->fixed_bytes = demand->kept_bytes =
-        (double)b->kept_bytes + sides * (double)a->kept_bytes;
+    demand->kept_bytes = (double)b->kept_bytes + sides * (double)a->kept_bytes;
+    demand->fixed_bytes = demand->kept_bytes + demand->result.fixed_bytes;
     // Moments are not counted: they are measured while the other shares are still empty.
     if (may_measure_rows(job)) demand->row_bytes = sizeof(gk_row_map) + sizeof(gk_row_totals);
     if (!job->projection) return;
@@ -206,12 +206,13 @@ static gk_status cut_job(gk_call *call, const job_demand *demand, gk_plan *plan)
     if (demand->result.pair_bytes > 0)
         pairs = fmin(pairs, result_share / parts / demand->result.pair_bytes);
     if (demand->result.row_bytes > 0) rows = result_share / parts / demand->result.row_bytes;
+    if (demand->result.most_pairs > 0) pairs = fmin(pairs, demand->result.most_pairs);
+    const double columns = demand->result.most_columns > 0 ? demand->result.most_columns : room;
 
     // Start from a square, and let each side take what the other leaves.
     plan->rows = fit(fmin(rows, fmin(room / 2, sqrt(pairs))), demand->rows, panel);
-    plan->columns =
-        fit(fmin(room - (double)gk_round_up(plan->rows, panel), pairs / (double)plan->rows),
-            demand->columns, panel);
+    const double left = fmin(columns, room - (double)gk_round_up(plan->rows, panel));
+    plan->columns = fit(fmin(left, pairs / (double)plan->rows), demand->columns, panel);
     rows = fmin(rows, room - (double)gk_round_up(plan->columns, panel));
     plan->rows = fit(fmin(rows, pairs / (double)plan->columns), demand->rows, panel);
 

@@ -14,8 +14,9 @@ typedef struct {
     bool single;       // They are float32.
     bool counted;      // Each comes with its count of shared features.
     double host_bytes; // Of the results that end on the host.
-    // The working memory that they take, for each pair and for each row of a block.
-    double pair_bytes, row_bytes;
+    // The working memory that they take, for each pair and for each row of a block, and besides.
+    double pair_bytes, row_bytes, fixed_bytes;
+    double most_pairs, most_columns; // In a block; 0 for any number.
     bool moves; // They are sent home block by block, which overlaps with the next block.
     bool once;  // One walk is all that reads the inputs, unless the metric measures their rows.
 } gk_result;

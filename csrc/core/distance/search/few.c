@@ -50,7 +50,7 @@ static gk_status answer_bands(picker *self) {
     GK_TRY(gk_allocate(call, band * row_bytes, &self->distances));
     while (search->answered < search->queries) {
         const int64_t count = gk_min(band, search->queries - search->answered);
-        const gk_region region = {search->answered, count, 0, GK_ALL_PAIRS};
+        const gk_region region = {search->answered, count, 0, search->rows, GK_ALL_PAIRS};
         GK_TRY(gk_walk(&self->driver, &self->consumer, region));
         GK_TRY(gk_deliver_nearest(search, self->distances, count));
     }

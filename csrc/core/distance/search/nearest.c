@@ -95,7 +95,8 @@ static gk_status sweep_band(sweep *self, int64_t row, int64_t count, const doubl
     GK_TRY(gk_band_bound(self->search->call, &self->band, INFINITY, seeds));
     self->seeded = seeds;
     self->width = safe_width(self);
-    return gk_walk(&self->driver, &self->consumer, (gk_region){row, count, 0, GK_ALL_PAIRS});
+    const gk_region region = {row, count, 0, self->driver.job.b.values.shape[0], GK_ALL_PAIRS};
+    return gk_walk(&self->driver, &self->consumer, region);
 }
 
 // A pair of the sample may round a little larger in the full search, and must still be within its

@@ -45,9 +45,10 @@ static gk_status collect(gk_collector *collector, int64_t first, int64_t stride,
     const bool again = selection->lists.starts; // The band is being repeated after an overflow.
     if (!again) GK_TRY(gk_stash_recall(call, &self->stash, &selection->lists, self->row));
     selector lists = {{.open = open_block, .undo = gk_roll_back}, call, selection};
+    const int64_t column = again ? 0 : self->stash.rows;
     return gk_walk(&self->driver, &lists.consumer,
-                   (gk_region){self->row + first, selection->lists.count,
-                               again ? 0 : self->stash.rows, GK_ALL_PAIRS});
+                   (gk_region){self->row + first, selection->lists.count, column,
+                               self->search->rows - column, GK_ALL_PAIRS});
 }
 
 static gk_status keep_stashed(gk_collector *collector, int64_t first, const gk_selection *selection,
