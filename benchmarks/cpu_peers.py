@@ -67,6 +67,10 @@ def sklearn_assign(X: Array, queries: Array) -> Timed:
     return partial(kmeans.fit(X).predict, queries)
 
 
+def sklearn_silhouettes(X: Array, groups: Array) -> Timed:
+    return partial(limited("sklearn.metrics").silhouette_samples, X, groups)
+
+
 def faiss_kneighbors(X: Array, k: int) -> Timed:
     """One more than k, since each row finds itself. Bits are packed beforehand."""
     faiss = limited("faiss")

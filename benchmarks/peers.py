@@ -97,6 +97,13 @@ def torch_assign(X: Array, queries: Array) -> Timed:
     return lambda: addmm(x.square().sum(1), asking, x.T, alpha=-2).argmin(1)
 
 
+def torch_distance_sums(X: Array, groups: Array) -> Timed:
+    library, x = torch(), float_rows(X)
+    members = library.nn.functional.one_hot(tensor(groups)).float()
+    parts = x.split(10**9 // len(X))
+    return lambda: library.cat([library.cdist(part, x) @ members for part in parts])
+
+
 def torch_where(mask: Array, if_true: Array, if_false: Array) -> Timed:
     where, operands = torch().where, [tensor(mask)[:, None], tensor(if_true), tensor(if_false)]
     return lambda: where(*operands)

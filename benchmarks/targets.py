@@ -85,6 +85,7 @@ TARGET_MS = {
     "assign-256": 4,
     "long-weighted": 3,
     "thin-gaps": 1.5,
+    "sums": 300,
     "average": 300,
     "average-100k": 2300,
     "notebook": 0.15,

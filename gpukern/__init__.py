@@ -13,6 +13,7 @@ from gpukern._native import CudaError, FallbackWarning
 from gpukern._relatives import relatives, unrelated
 from gpukern._runtime.device_array import DeviceArray, to_device
 from gpukern._series import row_switch, sum, sum_of_squares, window_sqdiff
+from gpukern._sums import distance_sums
 from gpukern._trees import linkage
 
 __version__ = "0.3.0"
@@ -26,6 +27,7 @@ __all__ = [
     "bits",
     "cdist",
     "config",
+    "distance_sums",
     "genotypes",
     "info",
     "kneighbors",

@@ -130,6 +130,17 @@ def neighbours(
     labels: tuple[Operand, Operand] | None,
     /,
 ) -> None: ...
+def distance_sums(
+    settings: _Settings,
+    metric: Metric,
+    a: Matrix,
+    b: Matrix | None,
+    out: Operand,
+    labels: Operand,
+    undefined: float = ...,
+    shares: Operand = ...,
+    /,
+) -> None: ...
 def spread(
     settings: _Settings, metric: Metric, a: Matrix, b: None, out: Operand, counts: None, /
 ) -> None: ...

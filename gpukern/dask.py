@@ -9,14 +9,15 @@ from typing import Any, SupportsIndex
 
 from numpy.typing import DTypeLike
 
-from gpukern._dask import graphs, searches
+from gpukern._dask import graphs, searches, sums
 from gpukern._dask.job import AnyMetric, Job
 from gpukern._distance.problem import check_k
 from gpukern._distance.radius import to_radii
 from gpukern._inputs.groups import to_codes
 from gpukern._inputs.scalars import integer
+from gpukern._sums import number_groups
 
-__all__ = ["cdist", "kneighbors", "pdist", "radius_neighbors"]
+__all__ = ["cdist", "distance_sums", "kneighbors", "pdist", "radius_neighbors"]
 
 
 def pdist(
@@ -139,3 +140,27 @@ def radius_neighbors(
     rows = len(job.inputs[0]), len(job.inputs[-1])
     radius = to_radii(radius, given, rows[0], columns, metric)
     return searches.within(job, radius, to_codes(groups, given, rows, columns))
+
+
+def distance_sums(
+    X: Any,
+    groups: Any,
+    metric: AnyMetric = "euclidean",
+    *,
+    queries: Any = None,
+    columns: bool = False,
+    dtype: DTypeLike | None = None,
+    missing: float | None = None,
+    rescale: bool = True,
+    device: str | None = None,
+    **keywords: Any,
+) -> Any:
+    """`gpukern.distance_sums` of Dask arrays, as a lazy one with a chunk for each of the queries'.
+
+    `groups` is read at once, since it decides the result's shape.
+    """
+    given = {"X": X} if queries is None else {"queries": queries, "X": X}
+    options = {"dtype": dtype, "missing": missing, "rescale": rescale, "device": device}
+    job = Job(given, metric, columns, options, keywords, searching=True)
+    labels, sizes = number_groups(groups, X, len(job.inputs[-1]), columns)
+    return sums.by_group(job, labels, len(sizes))

@@ -1,6 +1,17 @@
 """The workloads. Shapes are samples x features; data is on the device unless a row says host."""
 
-from benchmarks.rows import cohorts, cpu, genotypes, metrics, overheads, search, series, thin, trees  # noqa: F401
+from benchmarks.rows import (  # noqa: F401
+    cohorts,
+    cpu,
+    genotypes,
+    metrics,
+    overheads,
+    search,
+    series,
+    sums,
+    thin,
+    trees,
+)
 from benchmarks.rows.registry import ROWS, Scope
 
 __all__ = ["GROUPS", "ROWS", "SUBJECTS", "Scope"]
@@ -12,6 +23,7 @@ SUBJECTS = {
     "search": "Search",
     "thin": "Few rows",
     "trees": "Trees",
+    "sums": "Sums by group",
     "overheads": "Small calls and transfers",
     "series": "Windows, sums and row switch",
     "cpu": "CPU",

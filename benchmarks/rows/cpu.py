@@ -15,6 +15,7 @@ from benchmarks.rows.metrics import every_metric
 from benchmarks.rows.overheads import notebook_inputs
 from benchmarks.rows.registry import Cases, Scope, row
 from benchmarks.rows.series import signals, switch, total, windows
+from benchmarks.rows.sums import scattered, silhouette
 from benchmarks.rows.trees import linkage
 from benchmarks.timing import Case, Timed
 from gpukern import _config
@@ -159,6 +160,15 @@ def cpu_average(scope: Scope) -> Cases:
         ("fastcluster", partial(cpu_peers.fastcluster_linkage, X, "average"), 2.5),
         ("SciPy", partial(cpu_peers.scipy_linkage, X, "average"), None),
     )
+
+
+@row
+def cpu_silhouette(scope: Scope) -> Cases:
+    X = inputs.draw("normal", scope.shape(20_000, 50), "float32")
+    for count in [30, len(X) // 6][: 1 + scope.variants]:
+        groups = scattered(len(X), count)
+        peer = "scikit-learn", partial(cpu_peers.sklearn_silhouettes, X, groups), 3.5
+        yield against(silhouette(X, groups, on_host), peer)
 
 
 def against_plink(scope: Scope, metric: str, program: str, options: str, speed_up: float) -> Cases:

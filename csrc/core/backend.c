@@ -12,6 +12,7 @@
 #include "core/distance/squareform.h"
 #include "core/gpu.h"
 #include "core/series/series.h"
+#include "core/sums/sums.h"
 #include "core/trees/chain.h"
 
 const gk_backend gk_cpu_backend = {&gk_cpu_memory, &gk_cpu_distance,  &gk_cpu_search,
@@ -28,6 +29,7 @@ static gk_status find_none(int *count, int *current) {
 }
 
 const gk_backend gk_cuda_backend = {0};
+const gk_group_ops gk_cuda_groups = {0};
 const gk_gpu_ops gk_gpu = {.find = find_none};
 #endif
 

@@ -5,6 +5,7 @@
 #include "core/distance/distance.h"
 #include "core/distance/metric/catalogue.h"
 #include "core/distance/squareform.h"
+#include "core/sums/sums.h"
 #include "cpu/weights.h"
 
 // A matrix that Python reads block by block.
@@ -21,6 +22,7 @@ typedef struct {
     gk_array first, second; // The results. If there is only one, `second` has no data.
     gk_array radius;        // These two are for a radius search, whose `first` is the indptr.
     gk_within within;
+    gk_groups groups; // For sums.
 } distance_request;
 
 static gk_status read_block(void *context, gk_side side, gk_span span, gk_array *block) {
@@ -267,6 +269,28 @@ static PyObject *radius_neighbours(PyObject *Py_UNUSED(module), PyObject *args) 
     return run_request(settings, run_radius, &request);
 }
 
+static gk_status run_sums(gk_call *call, void *context) {
+    const distance_request *request = context;
+    return gk_distance_sums(call, &request->job, &request->groups, &request->first);
+}
+
+// Parses (settings, metric, a, b, out, labels[, undefined, shares]), and runs.
+static PyObject *distance_sums(PyObject *Py_UNUSED(module), PyObject *args) {
+    distance_request request = {0};
+    PyObject *settings, *metric, *a, *b;
+    gk_array labels, shares = {0};
+    double undefined = NAN;
+    if (!PyArg_ParseTuple(args, "OO!O!OO&O&|dO&", &settings, &PyTuple_Type, &metric, &PyTuple_Type,
+                          &a, &b, gk_py_array, &request.first, gk_py_array, &labels, &undefined,
+                          gk_py_array, &shares) ||
+        !parse_job(metric, a, b, &request))
+        return NULL;
+    request.groups = (gk_groups){(const int32_t *)labels.data,
+                                 shares.data ? shares.shape[0] : request.first.shape[1], undefined,
+                                 (const double *)shares.data};
+    return run_request(settings, run_sums, &request);
+}
+
 static PyObject *spread(PyObject *Py_UNUSED(module), PyObject *args) {
     return run(args, run_spread);
 }
@@ -321,6 +345,7 @@ PyMethodDef gk_py_distance_methods[] = {
     {"neighbours", neighbours, METH_VARARGS, NULL},
     {"radius_neighbours", radius_neighbours, METH_VARARGS, NULL},
     {"round_rows", round_rows, METH_VARARGS, NULL},
+    {"distance_sums", distance_sums, METH_VARARGS, NULL},
     {"spread", spread, METH_VARARGS, NULL},
     {"weight_range", weight_range, METH_VARARGS, NULL},
     {"squareform", squareform, METH_VARARGS, NULL},

@@ -19,7 +19,7 @@ from gpukern._inputs.groups import Codes
 _VACANT = -1  # The index in a place that a chunk could not fill.
 
 
-class _Search(Graph):
+class Search(Graph):
     """The job's inputs are the queries and the rows, or one array for both."""
 
     def __init__(self, job: Job, reach: Any, codes: Codes) -> None:
@@ -51,7 +51,7 @@ class _Search(Graph):
 
 
 def nearest(job: Job, k: int, codes: Codes) -> tuple[Any, Any]:
-    graph, roots = _Search(job, k, codes), []
+    graph, roots = Search(job, k, codes), []
     for i in range(len(graph.sizes)):
         searches = [partial(_search_nearest, start) for start in graph.starts[1]]
         tasks = [graph.tile(search, k, i, j) for j, search in enumerate(searches)]
@@ -103,7 +103,7 @@ def _merge(k: int, *parts: Tile) -> Tile:
 
 
 def within(job: Job, radius: NDArray[Any], codes: Codes) -> tuple[Any, Any, Any]:
-    graph, roots = _Search(job, radius, codes), []
+    graph, roots = Search(job, radius, codes), []
     radii = graph.cut("radii", radius, 0) if radius.ndim else [float(radius)] * len(graph.sizes)
     symmetric = len(job.inputs) == 1 and not radius.ndim and not callable(job.metric)
     tile, chunk = f"tile-{graph.token}", f"neighbours-{graph.token}"

@@ -73,6 +73,14 @@ class Job(NamedTuple):
             distances, indices = extend(count)
             distances[:], indices[:] = row[:count], others[:count]
 
+    def distance_sums(self, out: Any, labels: NDArray[Any]) -> None:
+        sums = np.zeros(out.shape)
+        for i, others, row in self._measure(lambda i, j: j > (i if self.b is None else -1)):
+            sums[i] += np.bincount(labels[others], row, out.shape[1])
+            if self.b is None:
+                sums[others, labels[i]] += row
+        out[...] = sums
+
     def _search(
         self, dtype: np.dtype[Any], codes: Codes
     ) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:

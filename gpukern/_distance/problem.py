@@ -151,6 +151,10 @@ class Problem:
         self._run("round_rows", size := np.zeros(1, np.int64), out)
         return int(size[0])
 
+    def sums(self, out: Operand, labels: NDArray[np.int32], *silhouette: Any) -> None:
+        """`silhouette` is the last two fields of gk_groups in csrc/core/sums/sums.h."""
+        self._run("distance_sums", out, labels, *silhouette)
+
     def _run(self, operation: str, *arguments: Any) -> None:
         """Runs the function of that name in `_native`, or for a Python metric in `function.Job`."""
         metric, keywords, searching = self._metric, self._keywords, operation != "pairwise"

@@ -15,10 +15,13 @@ from gpukern.sklearn._neighbors import (
     RadiusNeighborsTransformer,
 )
 from gpukern.sklearn._pairwise import pairwise_distances
+from gpukern.sklearn._silhouettes import silhouette_samples, silhouette_score
 
 __all__ = [
     "KNeighborsTransformer",
     "NearestNeighbors",
     "RadiusNeighborsTransformer",
     "pairwise_distances",
+    "silhouette_samples",
+    "silhouette_score",
 ]

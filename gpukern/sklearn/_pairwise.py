@@ -42,12 +42,33 @@ def pairwise_distances(
     array([[1.],
            [0.]])
     """
-    if callable(metric) or metric in ("precomputed", "haversine"):
+    if is_left_to_sklearn(metric):
         options = {"n_jobs": n_jobs, "ensure_all_finite": ensure_all_finite}
         return metrics.pairwise_distances(X, Y, metric, **options, **kwds)
     for keyword in kwds.keys() & {"columns", "return_counts", "square"}:
         raise TypeError(f"pairwise_distances takes no {keyword}: use gpukern.cdist or pdist")
     given = {"X": X} if Y is None or Y is X else {"X": X, "Y": Y}
+    arrays, ours, keywords = translate(given, metric, kwds, ensure_all_finite)
+    name = canonical_name(ours)
+    # By these two, a row's distance from itself need not be 0.
+    if len(arrays) == 2 or metric == "nan_euclidean" or name == "negative_dot":
+        result = gpukern.cdist(arrays[0], arrays[-1], ours, **keywords)
+    else:
+        result = gpukern.pdist(arrays[0], ours, square=True, **keywords)
+    distances = np.asarray(as_operand(result, "the result"))
+    if name == "cosine":
+        conventions.mend_cosines(distances, arrays, keywords)
+    return distances
+
+
+def is_left_to_sklearn(metric: Any) -> bool:
+    return callable(metric) or metric in ("precomputed", "haversine")
+
+
+def translate(
+    given: dict[str, Any], metric: str, kwds: dict[str, Any], ensure_all_finite: bool | str = True
+) -> tuple[list[Any], str, dict[str, Any]]:
+    """The checked inputs, the metric and the keywords that give scikit-learn's distances."""
     ours, keywords = conventions.translate(metric, {"progress": False} | kwds)
     name = canonical_name(ours)
     if len(given) == 2 and (needed := to_estimate(name, keywords)):
@@ -67,17 +88,9 @@ def pairwise_distances(
     if METRICS[name].boolean or name == "jaccard":
         if dtypes != {"bool"}:
             message = f"Data was converted to boolean for metric {metric}"
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
         arrays, _ = conventions.recode(arrays, name, keywords)
-    # By these two, a row's distance from itself need not be 0.
-    if len(arrays) == 2 or metric == "nan_euclidean" or name == "negative_dot":
-        result = gpukern.cdist(arrays[0], arrays[-1], ours, **keywords)
-    else:
-        result = gpukern.pdist(arrays[0], ours, square=True, **keywords)
-    distances = np.asarray(as_operand(result, "the result"))
-    if name == "cosine":
-        conventions.mend_cosines(distances, arrays, keywords)
-    return distances
+    return arrays, ours, keywords
 
 
 def _checked(X: Any, name: str, finite: bool | str, as_floats: bool) -> Any:

@@ -63,6 +63,10 @@ def transformer(kind, **parameters):
     return getattr(import_module("gpukern.sklearn"), f"{kind}NeighborsTransformer")(**parameters)
 
 
+def silhouettes(X, labels):
+    return pytest.importorskip("gpukern.sklearn").silhouette_samples(X, labels)
+
+
 def lazy_kneighbors(X, k, metric, rows):
     """Gives the function that computes them."""
     dask, da = pytest.importorskip("dask"), pytest.importorskip("dask.array")
@@ -103,6 +107,7 @@ JOBS = {
     "screen-radius": lambda on: on.forcing("overflowing screen").radius_neighbors(FLOATS, 8)[:2],
     "stored-neighbours": lambda on: on.kneighbors(Sliceable(FLOATS), 3, "cosine"),
     "radius-gaps": lambda on: on.radius_neighbors(CODES, 500, "cityblock", missing=-1)[:2],
+    "sums": lambda on: on.distance_sums(FLOATS, [0, 1, 2] * 50, "cosine"),
     "king": lambda on: on.forcing("direct").cdist(CODES[:9], CODES, "king", missing=-1),
     "min-shared": lambda on: on.pdist(CODES[:70], "correlation", missing=-1, min_shared=340),
     "bfloat16": lambda on: on.kneighbors(bfloat16(FLOATS), 3, dtype=np.float32),
@@ -115,6 +120,7 @@ JOBS = {
     "index": lambda on: gpukern.Index(FLOATS[:, :9], "seuclidean").kneighbors(
         3, queries=LONG[:, :9]
     ),
+    "silhouettes": lambda on: silhouettes(FLOATS, np.arange(150) % 70),
     "dask": lambda on: lazy_kneighbors(FLOATS, 3, "cosine", rows=80)(),
 }
 # No other test takes these through their kernels under a sanitizer.
@@ -186,6 +192,7 @@ ENDLESS = {
     "sum": lambda: (gpukern.sum_of_squares, np.broadcast_to(LONG[0, :4096], (2**34, 4096))),
     "neighbours": lambda: (gpukern.kneighbors, windows(), 1, "chebyshev"),
     "radius": lambda: (gpukern.radius_neighbors, windows(), 1, "chebyshev"),
+    "sums": lambda: (gpukern.distance_sums, windows(), np.zeros(2_999_873, bool), "chebyshev"),
     "screen": lambda: (screened, gpukern.kneighbors, windows(), 1),
     "screen-radius": lambda: (screened, gpukern.radius_neighbors, windows(), 1),
     "bfloat16": lambda: (gpukern.kneighbors, windows(bfloat16), 1, "cosine"),

@@ -78,6 +78,16 @@ CALLS = {
             "out": [np.empty(6)],
         },
     ),
+    "distance_sums": (
+        {"X": X, "groups": [0, 1] * 3, "metric": "minkowski"},
+        {
+            **DISTANCE,
+            "X": NOT_MATRICES,
+            "groups": [None, 2, [0, 1], X, [np.nan] * 6, [0, "1"] * 3],
+            "queries": [*NOT_MATRICES[1:], X.T],
+            "out": [np.empty((6, 2))],
+        },
+    ),
     "genotypes": (
         {"source": np.ones((6, 4, 2), np.int8)},
         {

@@ -43,6 +43,10 @@ class Route:
         search = by_index if self.indexed else getattr(gpukern, name)
         return self._call(search, X, reach, metric, queries=self._put(queries), **options)
 
+    def distance_sums(self, X, groups, metric="euclidean", *, queries=None, **options):
+        queries = self._put(queries)
+        return self._call(gpukern.distance_sums, X, groups, metric, queries=queries, **options)
+
     def _call(self, function, *args, out=None, **options):
         if out is not None:
             options["out"] = self._put(out)
