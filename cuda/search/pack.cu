@@ -124,7 +124,7 @@ static __global__ void __launch_bounds__(TEAM_THREADS, 6)
     constexpr int BYTES = KIND == GK_HALF_SCREEN ? 2 : 1, IN_SLAB = SLAB_ROW / BYTES;
     const gk_team<TYPE> team(screen, team_size);
     const gk_rows &rows = side.given;
-    const double scale = screen.frame[0];
+    const double scale = ldexp(screen.frame[0], side.exponent);
     int64_t next = gk_row_at(&side, team.index());
     for (int64_t position = team.index(); position < side.positions; position += team.count()) {
         const int64_t row = next;

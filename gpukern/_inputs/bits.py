@@ -37,7 +37,7 @@ class Bits:
             return replace(self, packed=self.packed[key]) if several else self[key, :]
         rows, columns = key
         if not isinstance(columns, slice) or columns.step is not None:
-            return np.asarray(self)[key]
+            return np.asarray(self)[key] if np.ndim(rows) else self[rows, :][..., columns][()]
         start, stop, _ = columns.indices(self.count)
         values = np.asarray(as_operand(self.packed[rows, start // 8 : -(-stop // 8)], "packed"))
         unpacked = np.unpackbits(values, -1, bitorder=self.bitorder).view(bool)

@@ -86,6 +86,18 @@ def test_searches_among_rows_of_unequal_norms(route, engine, dtype, offsets):
         check_radius(route, X, radius, DOT, queries=some, dtype=dtype)
 
 
+@pytest.mark.parametrize("scale", [1e-4, 1e5])
+def test_the_screen_takes_queries_of_any_scale(route, scale):
+    """Unless it scaled them, it would leave most pairs as candidates, and give up."""
+    rng = seeded()
+    X, queries = rng.normal(size=(6000, 64)), rng.normal(size=(60, 64)) * scale
+    queries[0], queries[1, 0] = 0, np.nan
+    check_kneighbors(route, X, 3, DOT, queries=queries)
+    assert route.engines == {"screen"}
+    check_radius(route, X, -25 * scale, DOT, queries=queries)
+    assert route.engines == {"screen"}
+
+
 @pytest.mark.parametrize("engine", ["screen", "direct"])
 @pytest.mark.parametrize(("size", "dtype"), [(1e25, np.float32), (1e160, np.float64)])
 def test_products_that_overflow_tie(route, engine, size, dtype):

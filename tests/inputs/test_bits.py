@@ -159,6 +159,8 @@ def test_rows_are_chosen_by_a_list_or_a_mask():
     B = gpukern.bits(np.packbits(X, 1))
     for key in ([3, 0], X[:, 0]):
         assert_array_equal(B[key].packed, np.packbits(X[key], 1))
+    for key in [(3, 9), ([0, 4], [9, 1]), (2, [1, 15])]:
+        assert_array_equal(B[key], X[key], strict=True)
 
 
 def test_results_live_where_the_bytes_do(device):

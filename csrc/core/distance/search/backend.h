@@ -123,6 +123,7 @@ typedef struct {
     // Position p holds row p * scramble % count, so that any run of positions is a fair
     // sample, however the rows are ordered.
     int64_t scramble, positions;
+    int exponent;         // Its values are scaled by 2 to this power, beyond the frame's scale.
     const int32_t *order; // If tiles are skipped, the row at each position instead. Else NULL.
     char *values;
     float *low, *high; // For each position.

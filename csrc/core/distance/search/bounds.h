@@ -153,7 +153,8 @@ GK_INLINE double gk_size_at(const gk_screen *screen, double radius) {
     const double scale = screen->frame[0], distance = radius + (screen->single ? FLT_TRUE_MIN : 0);
     if (screen->kind == GK_BYTE_SCREEN) return distance * scale;
     if (screen->metric.is_dot) // Whatever is below the type's range rounds to minus infinity.
-        return fmax(distance, screen->single ? -FLT_MAX : -DBL_MAX) * scale * scale;
+        return fmax(distance, screen->single ? -FLT_MAX : -DBL_MAX) * scale *
+               ldexp(scale, screen->queries.exponent);
     if (screen->metric.finish == GK_ROOT) return (distance * scale) * (distance * scale) / 2;
     return distance * scale * scale / (screen->metric.finish == GK_ANGLE ? 1 : 2);
 }

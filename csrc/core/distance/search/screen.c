@@ -1,5 +1,6 @@
 // Screen, then refine: a product of rounded rows rules out nearly all pairs, and only the rest are
 // measured.
+#include "core/distance/search/bounds.h"
 #include "core/distance/search/screener.h"
 #include "core/distance/search/search.h"
 
@@ -77,11 +78,40 @@ static int64_t scramble_for(int64_t count) {
     }
 }
 
+// The mean binary logarithm of the norms of a side's first rows, but for a constant; or NaN. For
+// negative_dot a row's `high` grows as its squared norm, unless the row is all but 0 or not finite.
+static gk_status find_log_norm(gk_call *call, const gk_screen_side *side, double *mean) {
+    float highs[GK_FRAME_ROWS];
+    GK_TRY(gk_copy_words(call, highs, GK_HOST, side->high, call->device, sizeof highs / 8));
+    double sum = 0, count = 0;
+    for (int i = 0; i < GK_FRAME_ROWS; i++)
+        if (highs[i] > 1e-11f && highs[i] < GK_NEVER) sum += log2f(highs[i]) / 2, count++;
+    *mean = sum / count;
+    return GK_OK;
+}
+
+// negative_dot's bounds are tight only between rows of like norms, and a query's scale changes none
+// of its neighbours. The nearest rows are among the longer ones, so this aims at twice their norm.
+static gk_status balance_queries(gk_call *call, gk_screen *screen) {
+    double rows, queries;
+    GK_TRY(find_log_norm(call, &screen->rows, &rows));
+    for (int tries = 0; tries < 3; tries++) { // Values that left float16's range mislead it.
+        GK_TRY(find_log_norm(call, &screen->queries, &queries));
+        if (!(fabs(rows + 1 - queries) > 1.5)) break;
+        screen->queries.exponent += (int)lround(rows + 1 - queries);
+        GK_TRY(call->backend->search->pack(call, screen, &screen->queries));
+    }
+    return GK_OK;
+}
+
 static gk_status pack(gk_screener *self, gk_screen_side *side, bool scrambled) {
     const int64_t panel = side == &self->screen.rows ? GK_SCREEN_PANEL : self->collector.panel;
     side->positions = gk_round_up(side->given.count, panel);
     side->scramble = scrambled ? scramble_for(side->given.count) : 1;
-    return self->ops->pack(self->search->call, &self->screen, side);
+    GK_TRY(self->ops->pack(self->search->call, &self->screen, side));
+    const bool balances =
+        self->screen.metric.is_dot && side == &self->screen.queries && !self->search->job->self;
+    return balances ? balance_queries(self->search->call, &self->screen) : GK_OK;
 }
 
 static gk_status round_rows(gk_screener *self, char *memory) {

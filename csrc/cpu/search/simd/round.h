@@ -9,9 +9,11 @@
 enum { FLOATS = VECTOR / 4, PADDING = FLOATS > 8 ? FLOATS : 8 };
 
 // Centres, weighs and scales a row, and pads it. False if it has a NaN.
-GK_INLINE bool frame_row(const gk_screen *screen, const gk_rows *row, float *restrict framed) {
+GK_INLINE bool frame_row(const gk_screen *screen, const gk_screen_side *side, const gk_rows *row,
+                         float *restrict framed) {
     const int64_t features = screen->metric.features;
-    const double scale = screen->frame[0];
+    const double scale =
+        side->exponent ? ldexp(screen->frame[0], side->exponent) : screen->frame[0];
     int64_t nans = 0;
     for (int64_t first = 0; first < features; first += GK_LINE) {
         double buffer[GK_LINE];

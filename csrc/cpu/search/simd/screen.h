@@ -32,7 +32,7 @@ GK_INLINE gk_rounding pack_for_screen(gk_screen_kind kind, const gk_screen *scre
     side->scales[position] = 0, side->sums[position] = 0;
     if (row->count && gk_is_of_bits(kind)) {
         sums = row_to_bits(screen, row, packed);
-    } else if (row->count && frame_row(screen, row, framed)) {
+    } else if (row->count && frame_row(screen, side, row, framed)) {
         // Adding 128 makes bytes unsigned: both sides for cityblock, the queries for a product.
         const int offset = kind == GK_BYTE_SCREEN || (kind == GK_COARSE_SCREEN && of_queries);
         const float scale = side->scales[position] = scale_of(kind, framed, features);
