@@ -115,6 +115,21 @@ def test_outliers_too_large_for_the_screen_are_all_measured(route):
     check_kneighbors(route.forcing("overflowing screen"), X, 2, DOT, queries=X[1:9])
 
 
+@pytest.mark.parametrize("count", [1, 20, 300])
+def test_an_index(device, count):
+    rng = seeded(count)
+    X = (rng.normal(size=(9000, 128)) * rng.lognormal(0, 0.5, (9000, 1))).astype(np.float32)
+    index = gpukern.Index(X, DOT, device=device)
+    for queries in (whole(rng, (count, 128), -9, 9), rng.normal(0, 1e-3, (count, 128))):
+        expected = reference(queries.astype(float), X.astype(float), DOT)
+        distances, indices = index.kneighbors(4, queries=queries)
+        assert_array_equal(indices, np.argsort(expected)[:, :4])
+        assert_allclose(distances, np.sort(expected)[:, :4], 1e-11)
+        radius = distances.mean()
+        indptr = index.radius_neighbors(radius, queries=queries)[2]
+        assert_array_equal(np.diff(indptr), (expected <= radius).sum(axis=1))
+
+
 def test_a_negative_radius_is_rounded_as_the_distances_are():
     X = [[1000.1], [1000.4], [65519], [65521]]
     for radius, expected in [(-1000.3, [3, 2, 1]), (-1000.2, [3, 2, 1, 0]), (-np.inf, [3])]:

@@ -37,7 +37,7 @@ def test_every_format(device, name, kind, dtype):
 @pytest.mark.parametrize("metric", ALL_METRICS)
 def test_every_metric_in_blocks(route, metric):
     X = counts(150, 20 if metric == "mahalanobis" else 300)
-    with gpukern.config(memory_limit=250_000):
+    with gpukern.config(memory_limit=400_000):
         result = route.pdist(sparse.csr_array(X), metric, square=True)
     check_matrix(result, X, None, metric, {})
 

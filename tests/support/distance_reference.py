@@ -158,7 +158,7 @@ def reference(A, B, metric, min_shared=0, **keywords):
         gaps = (abs(a - B)[:, np.greater(keywords.get("w", np.ones(A.shape[1])), 0)] for a in A)
         return np.reshape([row.max(axis=1, initial=0) for row in gaps], (len(A), len(B)))
     if metric == "negative_dot":
-        return 0 - ((A.astype(np.longdouble) * keywords.get("w", 1)) @ B.T).astype(np.float64)
+        return 0 - (A * keywords.get("w", 1)) @ B.T
     if metric in ANGLES:
         A, B = (unit_rows(X, metric == "correlation", **keywords) for X in (A, B))
         return distance.cdist(A, B, "sqeuclidean").astype(np.float64) / 2

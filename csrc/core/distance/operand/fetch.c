@@ -9,13 +9,28 @@ enum { PROJECTED_TERMS = 1 << 30 };
 // The most of a store that is read at a time. Python holds as much again, decoded ahead.
 enum { MOST_PIECE_BYTES = 64 << 20 };
 
+// The lines of bytes that hold a span of bits.
+static gk_array bytes_of_bits(const gk_matrix *matrix, gk_span span) {
+    const gk_rows rows = gk_subrows(matrix->bits, span.row, span.rows, span.feature);
+    const bool along = rows.feature_stride == 1;
+    const int64_t last = along ? span.features - 1 : (span.rows - 1) * rows.row_stride;
+    const int64_t shape[2] = {along ? span.rows : span.features,
+                              ((rows.codes.first & 7) + last) / 8 + 1};
+    gk_array bytes = gk_dense((void *)gk_byte_at(&rows, rows.codes.first), GK_U8,
+                              matrix->values.device, 2, shape);
+    bytes.strides[0] = (along ? rows.row_stride : rows.feature_stride) / 8;
+    return bytes;
+}
+
 double gk_fetch_bytes(const gk_call *call, const gk_matrix *matrix) {
     if (matrix->held) return 0;
     if (matrix->bed) // Two bits, and an allowance for the padding of each line.
         return fmin(0.28 + 1 / (double)matrix->values.shape[matrix->bed->transposed], 1);
-    if (matrix->bits.data && !gk_is_resident(call, &matrix->values))
-        return (double)gk_held_bytes(call, matrix, GK_AS_VALUES) /
-               (double)gk_max(gk_size(&matrix->values), 1);
+    if (matrix->bits.data && !gk_is_resident(call, &matrix->values)) {
+        const int64_t *shape = matrix->values.shape;
+        const gk_array bytes = bytes_of_bits(matrix, (gk_span){0, shape[0], 0, shape[1]});
+        return (double)gk_size(&bytes) / (double)gk_max(gk_size(&matrix->values), 1);
+    }
     const bool values = matrix->read || !gk_is_resident(call, &matrix->values);
     const bool mask = matrix->mask.ndim && !gk_is_resident(call, &matrix->mask);
     return (double)(values * matrix->values.itemsize + mask);
@@ -60,19 +75,6 @@ static gk_status send_codes(gk_call *call, const gk_operand *operand, gk_span sp
                                 gk_lines_for(span.rows, span.features, by_feature), to, highest);
     *highest = GK_BED_HIGHEST;
     return gk_send_bed(call, operand->matrix.bed, span, to);
-}
-
-// The lines of bytes that hold a span of bits.
-static gk_array bytes_of_bits(const gk_matrix *matrix, gk_span span) {
-    const gk_rows rows = gk_subrows(matrix->bits, span.row, span.rows, span.feature);
-    const bool along = rows.feature_stride == 1;
-    const int64_t last = along ? span.features - 1 : (span.rows - 1) * rows.row_stride;
-    const int64_t shape[2] = {along ? span.rows : span.features,
-                              ((rows.codes.first & 7) + last) / 8 + 1};
-    gk_array bytes = gk_dense((void *)gk_byte_at(&rows, rows.codes.first), GK_U8,
-                              matrix->values.device, 2, shape);
-    bytes.strides[0] = (along ? rows.row_stride : rows.feature_stride) / 8;
-    return bytes;
 }
 
 static gk_status load_bits(gk_call *call, const gk_matrix *matrix, gk_cursor *cursor,
@@ -194,12 +196,8 @@ static gk_lines lines_of(const gk_matrix *matrix) {
 
 int64_t gk_held_bytes(const gk_call *call, const gk_matrix *matrix, gk_holding how) {
     if (how == GK_AS_CODES) return gk_bytes_of(lines_of(matrix));
-    const int64_t *shape = matrix->values.shape;
-    if (matrix->bits.data && !matrix->held && !gk_is_resident(call, &matrix->values)) {
-        const gk_array bytes = bytes_of_bits(matrix, (gk_span){0, shape[0], 0, shape[1]});
-        return gk_size(&bytes);
-    }
-    if (gk_fetch_bytes(call, matrix) == 0) return 0;
+    const double each = gk_fetch_bytes(call, matrix);
+    if (each == 0 || matrix->bits.data) return llround(each * (double)gk_size(&matrix->values));
     return gk_size(&matrix->values) * gk_itemsize(gk_fetched_type(matrix->values.type));
 }
 
