@@ -51,6 +51,7 @@ IN_MANUAL = {
     "knn": "k = 10",
     "knn-100": "k = 100",
     "knn-1000": "k = 1,000",
+    "knn-groups": "outside a row's own cluster, of two, k = 10",
     "knn-l1": "cityblock, k = 10",
     "knn-ecg": "windows of an electrocardiogram, k = 10",
     "knn-sorted": "100,000 x 16 in sorted order, k = 30",

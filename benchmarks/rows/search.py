@@ -3,11 +3,14 @@
 import os
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from benchmarks import calls, inputs, peers, targets
+import gpukern
+from benchmarks import calls, errors, inputs, peers, targets
 from benchmarks.inputs import Array
+from benchmarks.places import on_device
 from benchmarks.rows.registry import Cases, Scope, row
 from benchmarks.timing import Case
 
@@ -64,6 +67,20 @@ def knn_1000(scope: Scope) -> Cases:
 @row
 def knn_l1(scope: Scope) -> Cases:
     return among(scope, normal(scope), 10, "cityblock")
+
+
+@row
+def knn_groups(scope: Scope) -> Cases:
+    half = len(normal(scope)) // 2
+    groups = np.arange(len(normal(scope))) >= half
+    X = normal(scope) + groups[:, None] * np.float32(2)
+
+    def error(result: tuple[Any, Any]) -> float:
+        distances, indices = (part[half:] for part in result)
+        return errors.of_kneighbors((distances, indices), X[:half], X[half:], "euclidean", {})
+
+    search = partial(gpukern.kneighbors, on_device(X), 10, groups=groups, dtype="float32")
+    yield Case("euclidean, k = 10, float32", search, error, errors.TOLERANCE["float32"])
 
 
 def ecg(scope: Scope, shape: tuple[int, int]) -> Cases:

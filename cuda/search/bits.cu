@@ -43,23 +43,20 @@ gk_status gk_cuda_pack_bits(gk_call *call, const gk_screen *screen, const gk_scr
 static __global__ void __launch_bounds__(TEAM_THREADS)
     refine_bits(const __grid_constant__ gk_screen screen, int64_t first,
                 const __grid_constant__ gk_selection selection) {
-    const int64_t i = gk_thread_index() / 32;
-    if (i >= selection.lists.count) return;
-    gk_neighbour *entries = gk_list_entries(&selection.lists, i);
-    const int64_t length = selection.lists.lengths[i];
-    for (int64_t at = 32 * blockIdx.y + threadIdx.x % 32; at < length; at += 32 * gridDim.y) {
-        const int64_t position = entries[at].index;
+    if (gk_thread_index() / 32 >= selection.lists.count) return;
+    const gk_candidate_list list(screen, selection, first, gk_thread_index() / 32);
+    for (int64_t at = 32 * blockIdx.y + threadIdx.x % 32; at < list.length; at += 32 * gridDim.y) {
+        const int position = int(list.entries[at].index);
         int differing = 0, common = 0;
 #pragma unroll 4
         for (int byte = 0; byte < screen.k_tiles * SLAB_ROW; byte += 16) {
             const auto a =
-                *(const ulonglong2 *)packed_byte(screen, screen.queries, first + i, byte);
+                *(const ulonglong2 *)packed_byte(screen, screen.queries, list.query, byte);
             const auto b = *(const ulonglong2 *)packed_byte(screen, screen.rows, position, byte);
             differing += __popcll(a.x ^ b.x) + __popcll(a.y ^ b.y);
             common += __popcll(a.x & b.x) + __popcll(a.y & b.y);
         }
-        entries[at] = gk_refined(&selection, i, screen.rows.origins[position],
-                                 gk_distance_of_bits(&screen, differing, common));
+        list.settle(at, position, gk_distance_of_bits(&screen, differing, common));
     }
 }
 

@@ -6,6 +6,11 @@
 constexpr int WARPS = TEAM_THREADS / 32;
 constexpr int MANY_LISTS = 1 << 14; // With this many, one warp for each list fills a card.
 
+// A lane takes up to four lines, whose loads overlap and which share the cost of the team's sum.
+static int measuring_team(const gk_screen *screen) {
+    return gk_team_size(gk_ceil_div(screen->metric.features, 4));
+}
+
 static __device__ __attribute__((noinline)) double
 rooted_sum(const gk_screen &screen, int64_t query, int64_t row, int lanes) {
     const gk_pair pair = {&screen.queries.given,  &screen.rows.given, query, row, 0,
@@ -29,15 +34,14 @@ static __global__ void __launch_bounds__(TEAM_THREADS, 6)
            const __grid_constant__ gk_selection selection) {
     const gk_team<TYPE> team(screen, team_size);
     const int lane = int(threadIdx.x % 32), teams = 32 / team_size;
-    const int64_t i = gk_thread_index() / 32, query = first + i;
-    if (i >= selection.lists.count) return;
-    const int64_t length = selection.lists.lengths[i];
-    gk_neighbour *entries = gk_list_entries(&selection.lists, i);
-    const gk_row_map query_map = team.maps() ? screen.queries.maps[query] : gk_row_map{};
+    if (gk_thread_index() / 32 >= selection.lists.count) return;
+    const gk_candidate_list list(screen, selection, first, gk_thread_index() / 32);
+    const int64_t query = first + list.i, length = list.length;
+    const gk_row_map query_map = team.maps() ? screen.queries.maps[list.query] : gk_row_map{};
 
     for (int64_t start = batch * blockIdx.y; start < length; start += batch * gridDim.y) {
         const int count = int(gk_min(length - start, batch));
-        const int own_position = lane < count ? int(entries[start + lane].index) : 0;
+        const int own_position = lane < count ? int(list.entries[start + lane].index) : 0;
         const int own_row = screen.rows.origins[own_position];
         double own_sum = 0;
         for (int at = 0; at < count; at += teams) {
@@ -53,8 +57,7 @@ static __global__ void __launch_bounds__(TEAM_THREADS, 6)
             if (lane >= at && lane < at + teams) own_sum = handed;
         }
         if (lane < count)
-            entries[start + lane] =
-                gk_refined(&selection, i, own_row, gk_refined_distance(&screen, own_sum));
+            list.settle(start + lane, own_position, gk_refined_distance(&screen, own_sum));
     }
 }
 
@@ -71,8 +74,8 @@ gk_status gk_cuda_refine(gk_call *call, const gk_screen *screen, int64_t first,
     const bool alike = type == gk_line_type(screen, screen->queries.given);
     const auto kernel =
         gk_kernel_for(alike ? type : ANY_ROWS, [](auto of) { return refine<of()>; });
-    kernel<<<grid, TEAM_THREADS, 0, gk_stream(call)>>>(
-        *screen, gk_team_size(screen->metric.features), int(batch), first, *selection);
+    kernel<<<grid, TEAM_THREADS, 0, gk_stream(call)>>>(*screen, measuring_team(screen), int(batch),
+                                                       first, *selection);
     return gk_launched();
 }
 
@@ -148,7 +151,7 @@ gk_status gk_cuda_scan(gk_call *call, const gk_screen *screen, int64_t stride,
     if (gk_is_of_bits(screen->kind)) return gk_cuda_scan_bits(call, screen, stride, selection);
     const int64_t features = screen->metric.features, pitch = gk_round_up(features, LINE);
     const int64_t queries = selection->lists.count;
-    const int team_size = gk_team_size(features);
+    const int team_size = measuring_team(screen);
     gk_scratch<double> mapped(call);
     GK_TRY(mapped.allocate(queries * pitch));
     map_queries<<<unsigned(queries), 32, 0, gk_stream(call)>>>(*screen, team_size, pitch,

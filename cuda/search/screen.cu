@@ -50,16 +50,17 @@ struct candidates {
 template <gk_screen_kind KIND>
 static __global__ void __launch_bounds__(STREAM_THREADS, STREAM_BLOCKS)
     list_candidates(const __grid_constant__ gk_stream_job job, const gk_limit *limits,
-                    const __grid_constant__ gk_lists lists) {
+                    const int32_t *origins, int first, const __grid_constant__ gk_lists lists) {
     if (!gk_start_stream(job)) return;
-    const gk_limit own[2] = {limits[gk_query_of_thread(0)], limits[gk_query_of_thread(1)]};
+    const int list[2] = {origins[first + gk_query_of_thread(0)] - first,
+                         origins[first + gk_query_of_thread(1)] - first};
+    const gk_limit own[2] = {limits[first + list[0]], limits[first + list[1]]};
     unsigned within[2] = {};
     candidates pending[2] = {};
     int last = 0;
     const auto write_pending = [&] {
 #pragma unroll
-        for (int half = 0; half < 2; half++)
-            pending[half].write(lists, gk_query_of_thread(half), last);
+        for (int half = 0; half < 2; half++) pending[half].write(lists, list[half], last);
     };
     gk_stream_rows<KIND>(
         job,
@@ -74,8 +75,7 @@ static __global__ void __launch_bounds__(STREAM_THREADS, STREAM_BLOCKS)
             for (int half = 0; half < 2; half++) {
                 pending[half].mask = within[half];
                 if (within[half])
-                    pending[half].place =
-                        gk_list_reserve(&lists, gk_query_of_thread(half), __popc(within[half]));
+                    pending[half].place = gk_list_reserve(&lists, list[half], __popc(within[half]));
             }
             last = panel;
         });
@@ -108,12 +108,20 @@ static __global__ void __launch_bounds__(32)
     double &radius = bounds[gk_min(query, screen.queries.given.count - 1)];
     if (k > 0 && threadIdx.x == 0 && query < screen.queries.given.count) radius = INFINITY;
     const double size = k > 0 ? gk_size_beyond(&screen, kth, terms) : gk_size_at(&screen, radius);
-    if (threadIdx.x == 0) screen.limits[query] = gk_limit_for(screen.kind, size, terms);
+    if (threadIdx.x > 0) return;
+    const gk_limit limit = screen.limits[query] = gk_limit_for(screen.kind, size, terms);
+    if (query >= screen.ranking.capacity) return;
+    screen.ranking.entries[query] = {gk_reach(screen.kind, size, limit), query};
+    if (query == 0) *screen.ranking.lengths = screen.ranking.capacity;
 }
 
 // How many panels a thread block should take, in multiples of `unit`, to finish soonest.
 static int share_panels(const gk_stream_job &job, int unit, int64_t blocks, int64_t at_once) {
     constexpr int START_STEPS = 6; // What starting a block costs.
+    if (job.folded) { // Blocks differ in length. This balances their starts against the idle end.
+        const double share = double(blocks) * job.panels / double(2 * at_once);
+        return int(1 + sqrt(2 * START_STEPS * share / job.k_tiles));
+    }
     int best = unit;
     int64_t least = INT64_MAX;
     for (int64_t shares = 1; shares <= gk_min(gk_ceil_div(job.panels, unit), 2 * at_once);
@@ -149,7 +157,8 @@ static gk_status stream(gk_call *call, void (*kernel)(gk_stream_job, Parameters.
                          int(screen->metric.features),
                          count,
                          int(panels),
-                         0};
+                         0,
+                         screen->folded};
     const int64_t blocks = gk_ceil_div(count, hopper ? HOPPER_QUERIES : TILE);
     job.panels_per_block =
         share_panels(job, int(unit), blocks, card->multiprocessors * (hopper ? 1 : 2));
@@ -180,5 +189,6 @@ gk_status gk_cuda_collect(gk_call *call, const gk_screen *screen, int64_t first,
                         : screen->kind == GK_BYTE_SCREEN ? list_candidates<GK_BYTE_SCREEN>
                                                          : list_candidates<GK_BIT_SCREEN>;
     return stream(call, kernel, screen, first, lists->count, screen->rows.low, panels, 1,
-                  (const gk_limit *)screen->limits + first, *lists);
+                  (const gk_limit *)screen->limits, (const int32_t *)screen->queries.origins,
+                  int(first), *lists);
 }

@@ -17,6 +17,7 @@ struct gk_stream_job {
     int k_tiles, features;
     int64_t count;                // Of queries.
     int panels, panels_per_block; // Of the rows, which blockIdx.y shares out.
+    bool folded; // The rows are the queries, and a panel of queries meets no later ones.
 };
 
 // On Hopper a block has four warpgroups for its queries, and a fifth that loads. Elsewhere it has
@@ -42,7 +43,9 @@ static __device__ __forceinline__ int first_panel(const gk_stream_job &job) {
 }
 
 static __device__ __forceinline__ int panels_of_block(const gk_stream_job &job) {
-    return min(job.panels - first_panel(job), job.panels_per_block);
+    const int reached = int(gk_round_up((blockIdx.x + 1) * STREAM_QUERIES, GK_QUERY_PANEL) / TILE);
+    const int end = job.folded ? min(job.panels, reached) : job.panels;
+    return min(end - first_panel(job), job.panels_per_block);
 }
 
 // Of the thread's 32 scores for one query.
@@ -156,6 +159,7 @@ static __device__ __forceinline__ void issue_loads(const gk_stream_job &job) {
 
 // Every thread calls this first. False for those that have no queries, whose work is then done.
 static __device__ __forceinline__ bool gk_start_stream(const gk_stream_job &job) {
+    if (panels_of_block(job) <= 0) return false;
     if (threadIdx.x == 0) {
         for (int stage = 0; stage < HOPPER_STAGES; stage++)
             full[stage].start(1), empty[stage].start(4 * busy_warpgroups(job));
@@ -204,8 +208,8 @@ static __device__ __forceinline__ void gk_stream_rows(const gk_stream_job &job, 
 
 #else
 
-static __device__ __forceinline__ bool gk_start_stream(const gk_stream_job &) {
-    return true;
+static __device__ __forceinline__ bool gk_start_stream(const gk_stream_job &job) {
+    return panels_of_block(job) > 0;
 }
 
 template <gk_screen_kind KIND, class Take, class Finish>

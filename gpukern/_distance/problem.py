@@ -202,9 +202,10 @@ def check_k(k: int, candidates: int, codes: Codes = None) -> None:
         raise ValueError(
             f"k must be from 1 to the {max(candidates, 0)} rows to choose from, not {k}"
         )
-    if codes is not None and len(codes[0]):
-        own = np.bincount(codes[1], minlength=int(codes[0].max()) + 1)[codes[0]]
-        if k > (left := len(codes[1]) - own.max()):
+    if codes is not None:
+        left = len(codes[1]) - np.bincount(codes[1], minlength=int(codes[0].max(initial=0)) + 1)
+        if left.min() < k and len(short := np.flatnonzero(left[codes[0]] < k)):
             raise ValueError(
-                f"k is {k}, but query {own.argmax()} has only {left} rows outside its group"
+                f"k is {k}, but query {short[0]} has only {left[codes[0][short[0]]]} rows outside "
+                "its group"
             )

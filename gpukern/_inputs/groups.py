@@ -45,7 +45,7 @@ def to_codes(groups: Any, arrays: dict[str, Any], rows: tuple[int, int], columns
         for (name, side), owner, count in zip(given.items(), arrays.items(), rows, strict=False)
     ]
     mixed = sides[0].dtype.kind != sides[-1].dtype.kind  # A common dtype might merge some labels.
-    codes = np.concatenate(sides, dtype=object if mixed else None)
+    codes = np.concatenate(sides, dtype=object if mixed else None) if sides[1:] else sides[0]
     # Small whole numbers are codes already, and sorting them could take longer than the search.
     if not (
         codes.dtype.kind in "biu" and len(codes) and 0 <= codes.min() <= codes.max() < sum(rows)

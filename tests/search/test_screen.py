@@ -261,3 +261,17 @@ def test_distances_that_leave_float32_tie(route, scale):
     indices = route.kneighbors(X, 2, "sqeuclidean", queries=queries, dtype=np.float32)[1]
     assert indices.tolist() == [[0, 1]] * 4
     assert route.engines == {"screen"}
+
+
+@pytest.mark.gpu
+@pytest.mark.sanitize
+@pytest.mark.parametrize("engine", ["screen", "overflowing screen"])
+@pytest.mark.parametrize("metric", ["sqeuclidean", "cityblock", "jaccard"])
+def test_a_gpu_takes_each_pair_once_though_bounds_differ_widely(engine, metric):
+    rng = seeded(metric)
+    X = whole(rng, (1100, 40), 0, 9) * (rng.random((1100, 40)) < rng.random((1100, 1)) ** 3)
+    X = X > 0 if metric == "jaccard" else X.astype(np.float32)
+    route = ROUTES["cuda-resident"].forcing(engine)
+    radii = rng.permutation(route.kneighbors(X, 5, metric)[0][:, -1])
+    assert_exact(route, X, 5, radii, metric)
+    assert route.engines == {"screen"}

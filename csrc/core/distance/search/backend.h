@@ -124,7 +124,7 @@ typedef struct {
     // sample, however the rows are ordered.
     int64_t scramble, positions;
     int exponent;         // Its values are scaled by 2 to this power, beyond the frame's scale.
-    const int32_t *order; // If tiles are skipped, the row at each position instead. Else NULL.
+    const int32_t *order; // If not NULL, the row at each position instead.
     char *values;
     float *low, *high; // For each position.
     int32_t *origins;  // The row at each position.
@@ -150,7 +150,14 @@ typedef struct {
     gk_screen_side queries, rows;
     int64_t k_tiles;  // In a packed row.
     double *frame;    // The scale, and each feature's centre and weight: see gk_frame_doubles.
-    gk_limit *limits; // For each query position.
+    gk_limit *limits; // For each query; in a fused search, for each query position.
+
+    // For a search that takes each pair once, the bound step fills this one list with each query
+    // and its reach: the size that it admits. In order of reach, a query admits every pair that an
+    // earlier one wants. So if the screen is `folded`, both sides are the queries in that order, a
+    // panel of queries meets no later rows, and `refine` offers each pair to the earlier row too.
+    gk_lists ranking;
+    bool folded;
 
     // The bound step looks at the first `sample_panels` of the rows. Each run of `group_panels` is
     // cut into GK_PANEL_GROUPS groups, and a query notes its least upper score in each group.
@@ -219,7 +226,8 @@ typedef struct gk_search_ops {
     gk_status (*collect)(gk_call *call, const gk_screen *screen, int64_t first, int64_t panels,
                          const gk_lists *lists);
     // Turns each listed position into its row and distance, or into a vacant place if the
-    // selection does not want the pair. List 0 is that of query `first`.
+    // selection does not want the pair. List 0 is that of query `first`. If the screen is folded,
+    // the candidates end at the lists' marks, and may have overflowed.
     gk_status (*refine)(gk_call *call, const gk_screen *screen, int64_t first,
                         const gk_selection *selection, int64_t longest);
     // Bound, collect and refine in one walk, which starts from the selection's bounds and fills its

@@ -32,6 +32,7 @@ static gk_status collect(walk *state, int64_t first, int64_t end, int64_t stride
     const gk_selection selection = selection_of(state, start, stop);
     // A band may be collected twice, so progress restarts from the queries that are answered.
     count_answered(state->search);
+    collector->whole = end - first == state->band.lists.count && stride == 1;
     GK_TRY(collector->collect(collector, start, stride, &selection));
     lengths->longest = collector->capacity;
     if (!collector->fills) GK_TRY(gk_band_measure(call, &state->band, first, end, lengths));
@@ -59,26 +60,26 @@ static bool note_needs(gk_band *band, int64_t first, int64_t end) {
     return sufficed;
 }
 
-// Collects the band into lists sized by its `needs`, of `total` entries, as many at a time as fit.
-static gk_status collect_fitted(walk *state, int64_t total) {
+// Collects the band into lists sized by its `needs`, as many at a time as fit.
+static gk_status collect_fitted(walk *state) {
     const gk_search *search = state->search;
     gk_call *call = search->call;
     gk_band *band = &state->band;
     const int64_t count = band->lists.count, taken = state->collector->bytes;
     const int64_t entry_bytes = GK_ENTRY_BYTES + (search->k ? 0 : gk_delivery_bytes(search, 1));
-    int64_t budget;
-    GK_TRY(gk_budget(call, taken + gk_min(total, MOST_ENTRIES) * entry_bytes, &budget));
-    const int64_t room = gk_max(band->room, (budget - taken) / entry_bytes);
-
     for (int64_t first = 0; first < count;) {
-        int64_t end = first + 1;
+        int64_t total = 0, budget, end = first + 1;
+        for (int64_t i = first; i < count; i++) total += band->needs[i];
+        GK_TRY(gk_budget(call, taken + gk_min(total, MOST_ENTRIES) * entry_bytes, &budget));
+        const int64_t room = gk_max(band->room, (budget - taken) / entry_bytes);
         for (int64_t used = band->needs[first]; end < count && used + band->needs[end] <= room;)
             used += band->needs[end++];
         gk_lengths lengths;
         GK_TRY(gk_band_fit(call, band, first, end));
         GK_TRY(collect(state, first, end, 1, &lengths));
         if (state->collector->gave_up) break;
-        // Repeat if a list still overflowed: a preview only estimates, and rounding may differ.
+        // Repeat if a list still overflowed: a preview only estimates, rounding may differ, and
+        // a folded screen cannot count what a list that overflowed would have passed on.
         if (!note_needs(band, first, end)) continue;
         GK_TRY(finish(state, first, end, lengths.longest));
         first = end;
@@ -103,13 +104,11 @@ static gk_status answer_band(walk *state, int64_t count) {
     const double dearest = collector->dearest_share * (double)count * (double)search->rows;
     collector->gave_up = (double)(lengths.total * stride) > dearest + GK_FEW_CANDIDATES;
     if (collector->gave_up) return GK_OK;
-    int64_t total = 0;
     for (int64_t i = 0; i < count; i++) {
         const int64_t length = band->lengths[i];
         band->needs[i] = preview ? gk_likely_length(length, preview) : gk_max(length, search->k);
-        total += band->needs[i];
     }
-    return collect_fitted(state, total);
+    return collect_fitted(state);
 }
 
 static gk_status walk_bands(walk *state) {

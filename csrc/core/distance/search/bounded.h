@@ -19,6 +19,7 @@ struct gk_collector {
     // If a band's candidates are more than this share of its pairs, the walk is given up there.
     double dearest_share;
     bool fills;   // Every list comes out exactly full, so their lengths need not be read.
+    bool whole;   // Set for `collect`: all the band's lists are being filled, from all the rows.
     bool gave_up; // `collect` may set this too, and leave its lists unfinished.
 
     // Prepares the band of queries from `row` on, whose lists are empty, and sets their bounds.

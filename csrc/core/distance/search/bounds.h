@@ -210,12 +210,3 @@ GK_INLINE double gk_distance_of_bits(const gk_screen *screen, int differing, int
     const double distance = gk_finish(&screen->metric, sums, &unread, &unread);
     return screen->single ? (float)distance : distance;
 }
-
-// What replaces a measured candidate in list i: the pair if it is wanted, else a vacant place.
-GK_INLINE gk_neighbour gk_refined(const gk_selection *selection, int64_t i, int64_t row,
-                                  double distance) {
-    const bool wanted =
-        distance <= gk_selection_bound(selection, i) && !gk_excludes(&selection->excluded, i, row);
-    const gk_neighbour found = {wanted ? distance : INFINITY, wanted ? row : GK_VACANT};
-    return found;
-}

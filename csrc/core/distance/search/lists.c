@@ -46,9 +46,11 @@ gk_status gk_band_reset(gk_call *call, gk_band *band, int64_t count, int64_t cap
 gk_status gk_band_fit(gk_call *call, gk_band *band, int64_t first, int64_t end) {
     const int64_t count = band->lists.count;
     int64_t *starts = band->staged;
-    starts[0] = 0;
-    for (int64_t i = 0; i < count; i++)
+    starts[0] = band->lists.capacity = 0;
+    for (int64_t i = 0; i < count; i++) {
         starts[i + 1] = starts[i] + (i >= first && i < end ? band->needs[i] : 0);
+        band->lists.capacity = gk_max(band->lists.capacity, starts[i + 1] - starts[i]);
+    }
     band->lists.starts = band->starts;
     GK_TRY(gk_copy_words(call, band->starts, call->device, starts, GK_HOST, count + 1));
     return empty_lists(call, band, starts[count]);

@@ -151,7 +151,14 @@ static gk_status start(gk_collector *collector, gk_band *band, int64_t row) {
     if (self->method != GK_IN_STEPS)
         return search->k && self->stride ? bound_by_sample(self, band, row) : GK_OK;
     GK_TRY(pack(self, &screen->queries, false));
-    return self->ops->bound(call, screen, search->k ? self->k : 0, band->lists.bounds);
+    if (self->folds) {
+        GK_TRY(gk_band_open(call, &self->ranking, 1));
+        GK_TRY(gk_band_reset(call, &self->ranking, 1, count));
+        screen->ranking = self->ranking.lists;
+    }
+    GK_TRY(self->ops->bound(call, screen, search->k ? self->k : 0, band->lists.bounds));
+    if (!self->folds) return GK_OK;
+    return self->ops->sort(call, &screen->ranking, (gk_sorting){.longest = count});
 }
 
 static int64_t panels_of(const gk_screener *self, int64_t stride) {
@@ -182,12 +189,41 @@ static gk_status fuse(gk_screener *self, int64_t first, int64_t stride, gk_selec
     return GK_OK;
 }
 
+// Packs the queries again: in the order of the ranking, or else in their own.
+static gk_status reorder_queries(gk_screener *self, bool ranked) {
+    gk_call *call = self->search->call;
+    gk_screen_side *queries = &self->screen.queries;
+    const int64_t *count = &queries->given.count;
+    const gk_array order = gk_dense(queries->origins, GK_I32, call->device, 1, count);
+    gk_array rows = gk_dense(&self->screen.ranking.entries->index, GK_I64, call->device, 1, count);
+    rows.strides[0] = GK_ENTRY_BYTES;
+    if (ranked) GK_TRY(call->backend->memory->copy(call, &order, &rows, NULL));
+    queries->order = ranked ? queries->origins : NULL;
+    self->folded = ranked;
+    return pack(self, queries, false);
+}
+
+// Collects and refines all the queries' lists, taking each pair once.
+static gk_status fold(gk_screener *self, const gk_selection *selection) {
+    gk_call *call = self->search->call;
+    const gk_lists *lists = &selection->lists;
+    gk_screen folded = self->screen;
+    folded.rows = folded.queries, folded.folded = true;
+    GK_TRY(self->ops->collect(call, &folded, 0, panels_of(self, 1), lists));
+    GK_TRY(gk_mark_lists(call, lists));
+    GK_TRY(self->ops->refine(call, &folded, 0, selection, lists->capacity));
+    return call->backend->memory->zero(call, lists->marks, 8 * lists->count);
+}
+
 static gk_status collect(gk_collector *collector, int64_t first, int64_t stride,
                          const gk_selection *selection) {
     gk_screener *self = (gk_screener *)collector;
     gk_call *call = self->search->call;
     if (self->method == GK_SCAN) return self->ops->scan(call, &self->screen, stride, selection);
     if (self->method == GK_FUSED) return fuse(self, first, stride, *selection);
+    const bool folds = self->folds && collector->whole;
+    if (folds != self->folded) GK_TRY(reorder_queries(self, folds));
+    if (folds) return fold(self, selection);
     return self->ops->collect(call, &self->screen, first, panels_of(self, stride),
                               &selection->lists);
 }
@@ -195,7 +231,7 @@ static gk_status collect(gk_collector *collector, int64_t first, int64_t stride,
 static gk_status refine(gk_collector *collector, int64_t first, const gk_selection *selection,
                         int64_t longest) {
     gk_screener *self = (gk_screener *)collector;
-    if (self->method != GK_IN_STEPS) return GK_OK;
+    if (self->method != GK_IN_STEPS || self->folded) return GK_OK;
     return self->ops->refine(self->search->call, &self->screen, first, selection, longest);
 }
 
@@ -248,6 +284,7 @@ static gk_status attempt(gk_search *search, gk_screen_kind kind, bool kept) {
     const gk_status status = run(&self);
     if (search->answered > answered) call->engines |= 1U << GK_SCREEN;
     gk_release(call, self.memory);
+    gk_band_close(call, &self.ranking);
     gk_cursor_close(call, &self.cursors[GK_A]);
     gk_cursor_close(call, &self.cursors[GK_B]);
     gk_operand_drop_rounded(call, search->operands[GK_B]);

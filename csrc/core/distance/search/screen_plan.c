@@ -26,6 +26,9 @@ static const double FUSED_FINER_PAIRS = 60, FUSED_EXACT_PAIRS = 12;
 // many more for each value.
 enum { ROW_PACKING_TERMS = 3000, VALUE_PACKING_TERMS = 56 };
 static const double BAND_SECONDS = 0.1; // So that it can be interrupted.
+// Folding halves a GPU's screen. That repays the ranking of the queries if the screen is this long,
+// and a larger band up to this size.
+static const double LEAST_FOLDED_SECONDS = 1e-3, MOST_FOLDED_BYTES = 0x1p33;
 
 // What an index's rounded rows may take, beside rows of float32 or wider.
 static const double KEPT_SHARE = 0.6;
@@ -253,9 +256,10 @@ static gk_status plan_bands(gk_screener *self, double rate) {
                               (1 + fused) * fetched_row_bytes(call, &job->b) +
                               self->copies * features * job->b.values.itemsize;
     const int64_t frame_bytes = 8 * (gk_frame_doubles(features) + features);
-    const int64_t query_bytes = (job->self && !fused ? 0 : 2 * fetched_row_bytes(call, &job->a)) +
-                                self->position_bytes + self->query_bytes + GK_BAND_BYTES +
-                                gk_delivery_bytes(search, search->k);
+    const int64_t query_bytes =
+        (job->self && !fused ? GK_ENTRY_BYTES : 2 * fetched_row_bytes(call, &job->a)) +
+        self->position_bytes + self->query_bytes + GK_BAND_BYTES +
+        gk_delivery_bytes(search, search->k);
     const int64_t list_bytes = collector->capacity * GK_ENTRY_BYTES +
                                (search->k ? 0 : gk_delivery_bytes(search, collector->capacity));
     // Queries that only pad a panel have no lists.
@@ -267,7 +271,13 @@ static gk_status plan_bands(gk_screener *self, double rate) {
     const double timely = fused ? INFINITY : BAND_SECONDS * rate / bytes;
     const int64_t most =
         gk_max((int64_t)fmin(timely, (double)MOST_BAND_BYTES / (double)each), panel);
-    const int64_t wanted = gk_min(most, gk_round_up(search->queries, panel));
+    const int64_t all = gk_round_up(search->queries, panel);
+    const double seconds = bytes * (double)search->queries / rate;
+    const bool foldable = job->self && self->method == GK_IN_STEPS && search->answered == 0 &&
+                          (is_forced(call) || seconds > LEAST_FOLDED_SECONDS) &&
+                          seconds < 2 * BAND_SECONDS &&
+                          (double)all * (double)each < MOST_FOLDED_BYTES;
+    const int64_t wanted = foldable ? all : gk_min(most, all);
     int64_t budget;
     GK_TRY(gk_budget(
         call, frame_bytes + (search->rows + GK_SCREEN_PANEL) * row_bytes + wanted * each, &budget));
@@ -285,6 +295,7 @@ static gk_status plan_bands(gk_screener *self, double rate) {
     const int64_t bands = gk_ceil_div(search->queries, fitting);
     collector->band = gk_round_up(gk_ceil_div(search->queries, bands), panel);
     collector->bytes = fixed + collector->band * query_bytes;
+    self->folds = foldable && bands == 1;
     return GK_OK;
 }
 

@@ -20,12 +20,15 @@ typedef struct {
     int64_t k;      // For the bound step: the search's k, plus one if a query meets its own row.
     int64_t stride; // One row in so many is sampled for the bound.
     int64_t chunk;  // The rows that are fetched and packed together: all, unless fused.
+    bool folds;     // One band holds a set's own rows, and each pair is to be screened once.
     bool copies;    // The rows may be strided, and are copied to make each contiguous.
     // What a position takes for its values; that with its terms; and what a query takes beside
     // that.
     int64_t value_bytes, position_bytes, query_bytes;
 
     gk_rows band;         // The current band's queries.
+    gk_band ranking;      // Owns the screen's.
+    bool folded;          // Its latest lists were collected so, and are refined already.
     gk_fused_walk fused;  // Its credit lasts through the whole search.
     gk_cursor cursors[2]; // By gk_side.
     char *memory;         // Of the packed queries.
