@@ -14,7 +14,7 @@ _ENGINES += ["k-d tree", "skipping screen"]
 _LOOPS = ["double", "float", "byte-abs", "byte-square", "bits", "short-square", "table"]
 _LOOPS += ["gram-float", "gram-double"]
 # As csrc/python/bridge.c reports them.
-_COUNTS = ("inspected", "packed", "waits", "launches", "uploaded")
+_COUNTS = ("inspected", "packed", "waits", "launches", "uploaded", "terms")
 
 
 class Trace:
@@ -31,6 +31,7 @@ class Trace:
         self.waits = 0  # Of the host for the GPU. Each transfer has one, for the work before it.
         self.launches = 0  # Kernels, and copies within a GPU.
         self.uploaded = 0  # Bytes. With `staged`, the CPU counts those of the inputs.
+        self.terms = 0  # Pairs times features that the engines computed, repeats included.
         self._outer = outer
 
     def __call__(self, device: int, engines: int, loops: int, *counts: int) -> None:

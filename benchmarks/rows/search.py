@@ -133,6 +133,23 @@ def knn_bits(scope: Scope) -> Cases:
 
 
 @row
+def knn_gaps(scope: Scope) -> Cases:
+    X = inputs.draw("normal", scope.shape(100_000, 32), "float32", gaps=0.05)
+    yield calls.kneighbors(X, 5, "euclidean", missing=np.nan)
+
+
+@row
+def knn_chebyshev(scope: Scope) -> Cases:
+    yield calls.kneighbors(normal(scope), 10, "chebyshev")
+
+
+@row
+def knn_genotypes(scope: Scope) -> Cases:
+    G = inputs.draw("genotypes", scope.shape(50_000, 50_000), "int8", gaps=0.02)
+    yield calls.kneighbors(G, 10, "cityblock", missing=-1)
+
+
+@row
 def radius(scope: Scope) -> Cases:
     yield calls.radius_neighbors(normal(scope), 30, "euclidean")
     if scope.variants:

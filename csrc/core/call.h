@@ -44,6 +44,7 @@ struct gk_call {
     unsigned loops;   // The same for each gk_loop.
     // How many input values were inspected, and packed by `pack` (so none on the CPU).
     int64_t inspected, packed;
+    int64_t terms; // Pairs times features that the engines computed, each time that they did.
     // How often the host waited for the GPU, and how many kernels were launched.
     int64_t waits, launches;
     int64_t uploaded;    // Bytes sent to the GPU, or that would have been if the call is `staged`.

@@ -101,8 +101,8 @@ PyObject *gk_py_run(PyObject *settings, gk_status (*operation)(gk_call *call, vo
     if (status == GK_OK && report_end) status = tell(python.progress, call.total, call.total);
     if (status != GK_OK) return gk_py_raise(status);
     if (trace == Py_None) Py_RETURN_NONE;
-    return PyObject_CallFunction(trace, "iIILLLLL", call.device, call.engines, call.loops,
+    return PyObject_CallFunction(trace, "iIILLLLLL", call.device, call.engines, call.loops,
                                  (long long)call.inspected, (long long)call.packed,
                                  (long long)call.waits, (long long)call.launches,
-                                 (long long)call.uploaded);
+                                 (long long)call.uploaded, (long long)call.terms);
 }

@@ -104,26 +104,21 @@ static __device__ __forceinline__ void add_word(T (&sums)[Form::COUNT], const T 
                   p);
 }
 
-// Adds to counts[c] the features of the tile's split that row `row` of its panel shares with
-// column `column + c`.
-template <int N>
-static __device__ __forceinline__ void count_shared(const gk_tiling &tiling, const gk_tile &tile,
-                                                    const gk_elementwise_job &job, int row,
-                                                    int column, int (&counts)[N]) {
+// The features of the tile's split that one of its rows shares with one of its columns.
+static __device__ __forceinline__ int count_shared(const gk_tiling &tiling, const gk_tile &tile,
+                                                   const gk_elementwise_job &job, int row,
+                                                   int column) {
     const int64_t words = (tiling.k_tiles + MASK_K_TILES - 1) / MASK_K_TILES,
                   first = tile.first / MASK_K_TILES;
     const uint4 *a = (const uint4 *)job.a.terms + (tile.row * words + first) * TILE + row;
     const uint4 *b = (const uint4 *)job.b.terms + (tile.column * words + first) * TILE + column;
-#pragma unroll 2
+    int count = 0;
+#pragma unroll 4
     for (int k_tile = 0; k_tile < tile.k_tiles; k_tile += MASK_K_TILES, a += TILE, b += TILE) {
-        const uint4 x = __ldg(a);
-#pragma unroll
-        for (int c = 0; c < N; c++) {
-            const uint4 y = __ldg(b + c);
-            counts[c] +=
-                __popc(x.x & y.x) + __popc(x.y & y.y) + __popc(x.z & y.z) + __popc(x.w & y.w);
-        }
+        const uint4 x = __ldg(a), y = __ldg(b);
+        count += __popc(x.x & y.x) + __popc(x.y & y.y) + __popc(x.z & y.z) + __popc(x.w & y.w);
     }
+    return count;
 }
 
 // Whether a sum of powers can have left float64's range. On ordinary data, no sum need be tested.
@@ -208,46 +203,80 @@ static __device__ __forceinline__ void staged_epilogue(const gk_tiling &tiling, 
     }
 }
 
+// A bit for each of a thread's pairs whose first sum alone puts it beyond a search's bounds. Under
+// a plain finish, gaps can only lengthen a distance. A sum that the guard doubts is never ruled
+// out.
+template <class Form, class T>
+static __device__ __forceinline__ uint64_t ruled_out(const gk_tiling &tiling, const gk_tile &tile,
+                                                     const gk_elementwise_job &job,
+                                                     const T (&sums)[Form::COUNT]) {
+    constexpr T SLACK = 1.0001f; // Far above the error of a shared weight in float32.
+    const gk_epilogue &epilogue = tiling.epilogue;
+    const auto limit = [&](double bound) {
+        return fmax(gk_sum_within(&tiling.metric, T(bound)) * SLACK, T(job.least_sum));
+    };
+    T columns[8];
+#pragma unroll
+    for (int c = 0; c < 8; c++) {
+        const int64_t j = tile.column * TILE + column_of_thread<T>(c);
+        columns[c] = limit(gk_column_bound(&epilogue.selection, gk_min(j, epilogue.columns - 1)));
+    }
+    uint64_t far = 0;
+#pragma unroll
+    for (int r = 0; r < Form::ROWS; r++) {
+        const int64_t i = tile.row * TILE + row_of_thread<Form>() + r;
+        const T row = limit(gk_selection_bound(&epilogue.selection, gk_min(i, epilogue.rows - 1)));
+#pragma unroll
+        for (int c = 0; c < 8; c++) {
+            const T sum = sums[(8 * r + c) * Form::SUMS];
+            if ((sum > row) & (sum > columns[c]) & (sizeof(T) == 8 || sum <= GK_GREATEST_SUM))
+                far |= 1ULL << (8 * r + c);
+        }
+    }
+    return far;
+}
+
 // For the others, whose steps take long enough that each thread can finish its own pairs.
 template <class Form, class T>
 static __device__ __forceinline__ void own_epilogue(const gk_tiling &tiling, const gk_tile &tile,
                                                     const gk_elementwise_job &job,
                                                     const T (&sums)[Form::COUNT]) {
-    constexpr int WIDTH = gk_vector<T>::WIDTH;
     const gk_epilogue &epilogue = tiling.epilogue;
     [[maybe_unused]] const bool suspected = Form::MAY_ROOT && is_range_suspected(tiling, job);
+    uint64_t pending = ~0ULL >> (64 - 8 * Form::ROWS);
+    if constexpr (Form::SKIPS && Form::STEP_SUMS == 1 && !Form::COUNTS_EQUAL &&
+                  !IS_POWER<Form::STEP>)
+        if (epilogue.kind == GK_SELECT && gk_is_plain_finish(tiling.metric.finish) && !suspected)
+            pending &= ~ruled_out<Form>(tiling, tile, job, sums);
     T indexed[Form::COUNT]; // In local memory, unlike the loop's own.
 #pragma unroll
     for (int at = 0; at < Form::COUNT; at++) indexed[at] = sums[at];
 #pragma unroll 1
-    for (int first = 0; first < 8 * Form::ROWS; first += WIDTH) {
-        const int row = row_of_thread<Form>() + first / 8, column = column_of_thread<T>(first % 8);
-        int counts[WIDTH] = {};
-        if constexpr (Form::SKIPS) count_shared(tiling, tile, job, row, column, counts);
-#pragma unroll 1
-        for (int e = 0; e < WIDTH; e++) {
-            const T *own = indexed + (first + e) * Form::SUMS;
-            T s[GK_MAX_SUMS] = {};
+    for (; __any_sync(ALL_LANES, pending != 0); pending &= pending - 1) {
+        const int pair = max(__ffsll((long long)pending) - 1, 0);
+        const int row = row_of_thread<Form>() + pair / 8, column = column_of_thread<T>(pair % 8);
+        const T *own = indexed + pair * Form::SUMS;
+        T s[GK_MAX_SUMS] = {};
 #pragma unroll
-            for (int which = 0; which < Form::STEP_SUMS; which++) s[which] = own[which];
-            if constexpr (Form::SKIPS) s[Form::STEP_SUMS] = T(counts[e]);
-            if constexpr (Form::COUNTS_EQUAL) s[0] = s[1] - s[0];
-            if constexpr (Form::SUMS_WEIGHT) s[2] = own[1];
+        for (int which = 0; which < Form::STEP_SUMS; which++) s[which] = own[which];
+        if constexpr (Form::SKIPS)
+            s[Form::STEP_SUMS] = T(count_shared(tiling, tile, job, row, column));
+        if constexpr (Form::COUNTS_EQUAL) s[0] = s[1] - s[0];
+        if constexpr (Form::SUMS_WEIGHT) s[2] = own[1];
 
-            const int64_t i = tile.row * TILE + row, j = tile.column * TILE + column + e;
-            const bool wanted = i < epilogue.rows && j < epilogue.columns && j >= i + epilogue.skip;
-            bool doubtful = false;
-            if constexpr (std::is_same_v<T, float>) {
-                doubtful =
-                    wanted && tiling.guard.count && !gk_is_trusted(Form::STEP, s, job.least_sum);
-                if (__any_sync(ALL_LANES, doubtful))
-                    gk_list_doubts(&tiling.guard, doubtful, int(i), int(j));
-            } else if constexpr (Form::MAY_ROOT) {
-                if (wanted && suspected && gk_needs_rooting(&tiling.metric, s[0], true))
-                    s[0] = rooted_sum<Form::STEP == GK_SQUARE>(tiling, job, i, j);
-            }
-            if (wanted && !doubtful) gk_epilogue_of_pair<Form::STEP>(tiling, i, j, s);
+        const int64_t i = tile.row * TILE + row, j = tile.column * TILE + column;
+        const bool wanted =
+            pending && i < epilogue.rows && j < epilogue.columns && j >= i + epilogue.skip;
+        bool doubtful = false;
+        if constexpr (std::is_same_v<T, float>) {
+            doubtful = wanted && tiling.guard.count && !gk_is_trusted(Form::STEP, s, job.least_sum);
+            if (__any_sync(ALL_LANES, doubtful))
+                gk_list_doubts(&tiling.guard, doubtful, int(i), int(j));
+        } else if constexpr (Form::MAY_ROOT) {
+            if (wanted && suspected && gk_needs_rooting(&tiling.metric, s[0], true))
+                s[0] = rooted_sum<Form::STEP == GK_SQUARE>(tiling, job, i, j);
         }
+        if (wanted && !doubtful) gk_epilogue_of_pair<Form::STEP>(tiling, i, j, s);
     }
 }
 

@@ -33,6 +33,13 @@ static __device__ __forceinline__ void for_each_bit(unsigned mask, const T (&val
     }
 }
 
+// Widens a bound by the error of a finish in float32, relative or absolute. It is for distances
+// that are never negative.
+static __device__ __forceinline__ float gk_loosen(double bound) {
+    constexpr float SLACK = 3e-5f;
+    return bound < 0 ? -1 : fmaf(float(bound), 1 + SLACK, SLACK);
+}
+
 // The steps whose finish is GK_POWER_ROOT.
 template <gk_step_kind STEP>
 constexpr bool IS_POWER =
@@ -196,6 +203,29 @@ struct gk_warp_epilogue {
         }
     }
 
+    // The values that are within the `limit(bound)` of their row or of their column.
+    template <class Real, int N, class Limit>
+    __device__ __forceinline__ unsigned within(int r, const Real (&values)[N], Limit limit) const {
+        const gk_epilogue &epilogue = tiling.epilogue;
+        unsigned mask = 0;
+#pragma unroll
+        for (int n = 0; n < N / 4; n++) {
+            const Real most = limit(
+                gk_selection_bound(&epilogue.selection, gk_min(i + r + n, epilogue.rows - 1)));
+#pragma unroll
+            for (int at = 4 * n; at < 4 * n + 4; at++) mask |= unsigned(values[at] <= most) << at;
+        }
+        if (!epilogue.selection.mutual) return mask;
+#pragma unroll
+        for (int c = 0; c < 4; c++) {
+            const Real most = limit(
+                gk_column_bound(&epilogue.selection, gk_min(j + 32 * c, epilogue.columns - 1)));
+#pragma unroll
+            for (int at = c; at < N; at += 4) mask |= unsigned(values[at] <= most) << at;
+        }
+        return mask;
+    }
+
     template <class Real, class T, int N>
     __device__ __forceinline__ void deliver(int r, unsigned wanted, const T (&sums)[N]) const {
         const gk_epilogue &epilogue = tiling.epilogue;
@@ -218,19 +248,12 @@ struct gk_warp_epilogue {
             return for_each_place<N>((double *)epilogue.out, r, wanted,
                                      [&](int at, double &place) { place = values[at]; });
 
-        unsigned within = 0;
 #pragma unroll
-        for (int n = 0; n < N / 4; n++) {
-            // Rounding the bound can only let more through, and gk_select_pair tests again.
-            const Real bound =
-                Real(gk_selection_bound(&epilogue.selection, gk_min(i + r + n, epilogue.rows - 1)));
-#pragma unroll
-            for (int at = 4 * n; at < 4 * n + 4; at++) {
-                if (single) values[at] = float(values[at]);
-                within |= unsigned(values[at] <= bound) << at;
-            }
-        }
-        for_each_bit(wanted & within, values, [&](int at, Real value) {
+        for (Real &value : values) value = single ? float(value) : value;
+        const unsigned near = within(r, values, [](double bound) {
+            return sizeof(Real) == 4 ? Real(__double2float_rd(bound)) : Real(bound);
+        });
+        for_each_bit(wanted & near, values, [&](int at, Real value) {
             gk_select_pair(&epilogue.selection, i + r + at / 4, j + 32 * (at % 4), value);
         });
     }
@@ -244,7 +267,17 @@ struct gk_warp_epilogue {
         constexpr bool WHOLE = std::is_integral_v<T>;
         const bool exact = tiling.metric.finish == GK_WHOLE_DOT;
         const bool narrow = !WHOLE || (tiling.epilogue.single && !exact);
-        if (route == SIMPLE && (WHOLE || !exact)) {
+        // A search wants few pairs, and float32 rules most out before float64 divides or roots.
+        const bool rough = route == SIMPLE && !narrow && !exact &&
+                           tiling.epilogue.kind == GK_SELECT && tiling.metric.finish != GK_SUM;
+        if (rough) {
+            float values[N];
+#pragma unroll
+            for (int at = 0; at < N; at++) values[at] = float(sums[at]);
+            finish(r, values);
+            wanted &= within(r, values, [](double bound) { return gk_loosen(bound); });
+        }
+        if (route == SIMPLE && (WHOLE || !exact) && !rough) {
             if (narrow) return deliver<Narrow>(r, wanted, sums);
             if constexpr (WHOLE) deliver<double>(r, wanted, sums);
         } else if (route == SUMS) {

@@ -8,8 +8,6 @@
 constexpr int ROWS = 16, COLUMNS = 32, WARPS = THREADS / 32;
 constexpr int ROW_PAIRS = GK_FRAGMENT_BITS / 64; // Of words, in a fragment's row.
 
-constexpr float SLACK = 1e-5f; // Far above the error of a finish in float32, relative or absolute.
-
 // Adds the products of 16 rows with 8 columns, in the layout of tensor.cuh.
 static __device__ __forceinline__ void multiply(int *s, const uint2 *a, const uint2 *b) {
     const int lane = int(threadIdx.x % 32);
@@ -29,15 +27,11 @@ static __device__ __forceinline__ void multiply(int *s, const uint2 *a, const ui
 #endif
 }
 
-// One sum of the pairs from (top, left) on.
+// One sum of the pairs from (top, left) on. `rows` and `columns` are their first fragments.
 static __device__ __forceinline__ void make_sum(const integer_job &job, int fragments, int64_t top,
-                                                int64_t left, int (&s)[16]) {
+                                                int64_t left, const uint2 *rows,
+                                                const uint2 *columns, int (&s)[16]) {
     const gk_product &product = job.product;
-    const auto first = [&](gk_side side, int64_t row) {
-        return (const uint2 *)product.values[side] +
-               (row / TILE * product.planes * fragments * TILE + row % TILE) * ROW_PAIRS;
-    };
-    const uint2 *rows = first(GK_A, top), *columns = first(GK_B, left);
     constexpr int PITCH = TILE * ROW_PAIRS;
 #pragma unroll 1
     for (int term = 0; term < product.terms; term++) {
@@ -60,6 +54,39 @@ static __device__ __forceinline__ void make_sum(const integer_job &job, int frag
         s[i] = a_norms[i % 4 / 2 * 8] + b_norms[i / 4 * 8 + i % 2] - 2 * s[i];
 }
 
+// A bit for each of a lane's pairs that a search may want, which are few. float32 holds the sums
+// exactly, and rules most out sooner. `bounds` are those of the lane's column, and of row `lane`.
+template <class Read>
+static __device__ __forceinline__ unsigned near_pairs(const gk_metric &metric, float2 bounds,
+                                                      Read read) {
+    unsigned near = 0;
+    const auto test = [&](auto is_within) {
+#pragma unroll 4
+        for (int r = 0; r < ROWS; r++) {
+            float s[GK_MAX_SUMS];
+            read(r, s);
+            const float bound = fmaxf(bounds.x, __shfl_sync(ALL_LANES, bounds.y, r));
+            near |= unsigned(is_within(s, bound)) << r;
+        }
+    };
+    // The commonest finishes are tested without the branches of gk_finish and of its divisions.
+    if (gk_is_plain_finish(metric.finish)) {
+        const float total = float(metric.weights.total);
+        bounds = {gk_sum_within(&metric, bounds.x), gk_sum_within(&metric, bounds.y)};
+        test([&](const float *s, float most) {
+            return s[0] * total <= most * (!metric.rescale ? total : metric.weighted ? s[2] : s[1]);
+        });
+    } else if (metric.step == GK_COSINE_SUMS) {
+        test([](const float *s, float bound) { return 1 - s[0] * rsqrtf(s[1] * s[2]) <= bound; });
+    } else {
+        const gk_row_totals unused = {};
+        test([&](const float *s, float bound) {
+            return gk_finish(&metric, s, &unused, &unused) <= bound;
+        });
+    }
+    return near;
+}
+
 // Neighbouring warps lie `height` above one another, and so share their columns in L1.
 static __global__ void __launch_bounds__(THREADS, 4)
     fragment_sums(const __grid_constant__ gk_metric metric,
@@ -76,10 +103,16 @@ static __global__ void __launch_bounds__(THREADS, 4)
     const auto place = [&](int which, unsigned r, unsigned c) {
         return staged + (which * ROWS + r) * COLUMNS + (c ^ r / 2 % 4 * 8);
     };
+    const auto first = [&](gk_side side, int64_t row) {
+        const gk_product &product = jobs.of[0].product;
+        return (const uint2 *)product.values[side] +
+               (row / TILE * product.planes * fragments * TILE + row % TILE) * ROW_PAIRS;
+    };
+    const uint2 *rows = first(GK_A, top), *columns = first(GK_B, left);
 #pragma unroll 1
     for (int which = 0; which < metric.sums; which++) {
         int s[16] = {};
-        make_sum(jobs.of[which], fragments, top, left, s);
+        make_sum(jobs.of[which], fragments, top, left, rows, columns, s);
 #pragma unroll
         for (int i = 0; i < 16; i += 2)
             *(unsigned *)place(which, lane / 4 + i % 4 * 4, i / 4 * 8 + lane % 4 * 2) =
@@ -87,27 +120,27 @@ static __global__ void __launch_bounds__(THREADS, 4)
     }
     __syncwarp();
 
-    if (j >= epilogue.columns) return;
-    const int rows =
-        int(gk_max(gk_min(gk_min(epilogue.rows, j + 1 - epilogue.skip) - top, ROWS), 0));
-    if (metric.finish == GK_POWER_ROOT || gk_needs_totals(&metric)) __builtin_unreachable();
-#pragma unroll 1
-    for (int r = 0; r < rows; r++) {
-        const auto read = [&](auto &sums) {
+    const auto read = [&](int r, auto &sums) {
 #pragma unroll
-            for (int which = 0; which < GK_MAX_SUMS; which++)
-                sums[which] = which < metric.sums ? *place(which, r, lane) : 0;
-        };
-        // A search wants few pairs. float32 holds the sums exactly, and rules most out sooner.
-        if (epilogue.kind == GK_SELECT) {
-            const float bound = float(gk_selection_bound(&epilogue.selection, top + r));
-            float rough[GK_MAX_SUMS];
-            read(rough);
-            const gk_row_totals unused = {};
-            if (gk_finish(&metric, rough, &unused, &unused) > bound + SLACK * (1 + bound)) continue;
-        }
+        for (int which = 0; which < GK_MAX_SUMS; which++)
+            sums[which] = which < 2 || which < metric.sums ? *place(which, r, lane) : 0;
+    };
+    const int count =
+        int(gk_max(gk_min(gk_min(epilogue.rows, j + 1 - epilogue.skip) - top, ROWS), 0));
+    unsigned wanted = j < epilogue.columns ? (1U << count) - 1 : 0;
+    if (metric.finish == GK_POWER_ROOT || gk_needs_totals(&metric)) __builtin_unreachable();
+    if (epilogue.kind == GK_SELECT) {
+        const gk_selection *selection = &epilogue.selection;
+        const float2 bounds = {
+            gk_loosen(gk_column_bound(selection, gk_min(j, epilogue.columns - 1))),
+            gk_loosen(gk_selection_bound(selection, gk_min(top + lane % ROWS, epilogue.rows - 1)))};
+        wanted &= near_pairs(metric, bounds, read);
+    }
+#pragma unroll 1
+    for (; wanted; wanted &= wanted - 1) {
+        const int r = __ffs(int(wanted)) - 1;
         double sums[GK_MAX_SUMS];
-        read(sums);
+        read(r, sums);
         gk_apply_epilogue(&metric, &epilogue, 0, top + r, j, sums);
     }
 }

@@ -19,7 +19,7 @@ static __global__ void __launch_bounds__(KD_THREADS, 8)
 
 gk_status gk_cuda_kd_stage(gk_call *call, const gk_kd_job *job) {
     if (job->stage == GK_SPLIT)
-        return gk_cuda_sort_lists(call, &job->nodes, {job->nodes.capacity, 0, false});
+        return gk_cuda_sort_lists(call, &job->nodes, {job->nodes.capacity, 0, false, 0, 0});
     const bool descends = job->stage == GK_DESCEND,
                of_rows = job->stage == GK_MAP || job->stage == GK_KEY;
     const int64_t shared = descends ? 1 : job->screen.metric.features / (of_rows ? 4 : 1);

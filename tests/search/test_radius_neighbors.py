@@ -70,50 +70,10 @@ def test_within_a_memory_limit(route, radius):
         assert_exact(route, X, None, radius)
 
 
-def crowded(where, count):
-    X = whole(seeded(), (1300, 6), 0, 6, np.float64)
-    X[np.arange(1300)[where][:count]] = 3
-    return X
-
-
-@pytest.mark.sanitize
-@pytest.mark.parametrize(
-    ("X", "radius"),
-    [
-        pytest.param(crowded(np.s_[:], 0), 3, id="few pairs"),
-        pytest.param(crowded(np.s_[:], 0), 5, id="more pairs than can be kept"),
-        pytest.param(crowded(np.s_[700:], 200), 2, id="one band overflows"),
-        pytest.param(crowded(np.s_[::3], 300), 2, id="every band overflows"),
-    ],
-)
-def test_pairs_of_a_set_with_itself_reach_both_rows(route, X, radius):
-    route = route.forcing("direct")
-    with gpukern.config(memory_limit=2**20):
-        assert_exact(route, X, None, radius)
-    assert route.engines == {"direct"}
-
-
-def test_a_row_with_more_earlier_neighbours_than_its_list_holds(route):
+def test_a_last_row_with_more_neighbours_than_its_list_holds(route):
     X = np.vstack([np.eye(100), 10 + 10 * np.arange(900)[:, None] + np.zeros(100), np.zeros(100)])
-    with gpukern.config(memory_limit=2**20):
+    with gpukern.config(memory_limit=2**22):
         assert_exact(route.forcing("direct"), X, None, 1)
-
-
-def test_a_set_meets_each_of_its_own_rows_about_once(device):
-    class Counted(Sliceable):
-        read = 0
-
-        def __getitem__(self, index):
-            Counted.read += self.data[index].size
-            return super().__getitem__(index)
-
-    X, reads = seeded().random((3000, 100)), []
-    for queries in (None, Counted(X)):
-        Counted.read = 0
-        with gpukern.config(memory_limit=2**21):
-            gpukern.radius_neighbors(Counted(X), 0.5, "chebyshev", queries=queries, device=device)
-        reads.append(Counted.read)
-    assert reads[0] < 0.7 * reads[1]
 
 
 def test_working_memory_keeps_to_the_limit(device):

@@ -115,24 +115,6 @@ typedef struct {
 // dispatch.c
 const gk_cpu_kernels *gk_kernels_of(const gk_call *call);
 
-// No greater distance rounds to at most `bound`, in either type of result.
-static inline double gk_rounds_within(double bound) {
-    const double finite = bound < -FLT_MAX ? -FLT_MAX : bound;
-    return finite + fabs(finite) * (2.0 * FLT_EPSILON) + FLT_TRUE_MIN;
-}
-
-// For a plain finish: no pair whose distance rounds to at most `bound` has a greater sum.
-static inline double gk_sum_within(const gk_metric *metric, double bound) {
-    const double most = gk_rounds_within(bound);
-    switch (metric->finish) {
-    case GK_SUM: return most;
-    case GK_ROOT: return most * most;
-    case GK_ANGLE: return most < 2 ? 2 * most : INFINITY;
-    default:
-        return metric->weights.total > 0 ? most * metric->weights.total + FLT_TRUE_MIN : INFINITY;
-    }
-}
-
 // Whether this thread's arithmetic has overflowed or underflowed since it last asked.
 static inline bool gk_has_left_range(void) {
     const int raised = fetestexcept(FE_OVERFLOW | FE_UNDERFLOW);

@@ -78,6 +78,7 @@ static gk_status make_pass(progress *state, gk_block *block, int64_t feature, bo
     gk_outcome outcome = {.loop = block->loop};
     if (ops->pack && !block->thin) GK_TRY(pack(state, block, feature, &format, sides));
     GK_TRY(ops->multiply(call, block, &format, sides, &outcome));
+    call->terms += state->wanted * block->features;
     *gave_up = outcome.gave_up;
     if (outcome.gave_up)
         return accumulates || !state->consumer->undo ? GK_OK

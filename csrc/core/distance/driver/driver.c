@@ -11,7 +11,7 @@ gk_status gk_driver_open(gk_driver *driver, gk_call *call, gk_operand *const ope
     return gk_plan_blocks(call, &driver->job, result, &driver->plan);
 }
 
-void gk_driver_rest(gk_driver *driver) {
+void gk_driver_close(gk_driver *driver) {
     gk_call *call = driver->call;
     for (gk_side side = GK_A; side <= GK_B; side++) {
         gk_cursor_close(call, &driver->cursors[side]);
@@ -19,12 +19,9 @@ void gk_driver_rest(gk_driver *driver) {
         (void)gk_buffer_close(call, &driver->totals[side], GK_OK);
     }
     (void)gk_buffer_close(call, &driver->weights, GK_OK);
-}
-
-void gk_driver_close(gk_driver *driver) {
-    gk_driver_rest(driver);
-    gk_release(driver->call, driver->sums[0]);
-    gk_release(driver->call, driver->sums[1]);
+    gk_release(call, driver->sums[0]);
+    gk_release(call, driver->sums[1]);
+    driver->sums[0] = driver->sums[1] = NULL;
 }
 
 gk_status gk_driver_fetch(gk_driver *driver, gk_side side, gk_span span, gk_rows *rows) {
@@ -56,12 +53,12 @@ gk_status gk_walk(gk_driver *driver, gk_consumer *consumer, gk_region region) {
     const bool triangle = region.skip != GK_ALL_PAIRS;
     for (int64_t row = region.row; row < end; row += plan->rows) {
         gk_epilogue epilogue = {.rows = gk_min(plan->rows, end - row), .single = plan->single};
-        GK_TRY(fetch_totals(driver, GK_A, row, epilogue.rows, &epilogue.a_totals));
         for (int64_t column = triangle ? gk_max(row, region.column) : region.column;
              column < columns; column += epilogue.columns) {
             epilogue.columns = gk_min(plan->columns, columns - column);
             epilogue.skip = triangle ? region.skip + row - column : GK_ALL_PAIRS;
             GK_TRY(consumer->open(consumer, row, column, &epilogue));
+            GK_TRY(fetch_totals(driver, GK_A, row, epilogue.rows, &epilogue.a_totals));
             GK_TRY(fetch_totals(driver, GK_B, column, epilogue.columns, &epilogue.b_totals));
             if (gk_count_pairs(epilogue.rows, epilogue.columns, epilogue.skip) > 0)
                 GK_TRY(gk_driver_compute(driver, consumer, row, column, &epilogue));

@@ -12,8 +12,7 @@ typedef struct gk_consumer gk_consumer;
 struct gk_consumer {
     // Says where the block's distances go. It may lower the epilogue's `columns`.
     gk_status (*open)(gk_consumer *self, int64_t row, int64_t column, gk_epilogue *epilogue);
-    // Follows once the block's work is queued. To have the block again, it sets `columns` to 0. May
-    // be NULL.
+    // Follows once the block's work is queued, and may walk it again. May be NULL.
     gk_status (*close)(gk_consumer *self, int64_t row, int64_t column, gk_epilogue *epilogue);
     // Forgets the block's distances so far, since a pass gave up and is to be repeated. NULL if the
     // next pass overwrites them.
@@ -46,6 +45,7 @@ typedef struct {
 // Plans the blocks of a job whose device is chosen. Close follows on any outcome.
 gk_status gk_driver_open(gk_driver *driver, gk_call *call, gk_operand *const operands[2],
                          const gk_result *result);
+// Frees its working memory. The plan stands, so it can walk again.
 void gk_driver_close(gk_driver *driver);
 
 // Takes the region's blocks to the consumer, a band at a time and from left to right.
@@ -54,9 +54,6 @@ gk_status gk_walk(gk_driver *driver, gk_consumer *consumer, gk_region region);
 // These bring to the back end a span of one side with its rows' maps, and the span's weights.
 gk_status gk_driver_fetch(gk_driver *driver, gk_side side, gk_span span, gk_rows *rows);
 gk_status gk_driver_weights(gk_driver *driver, gk_span span, const double **weights);
-
-// Frees the cursors, as between two ways of reading the operands.
-void gk_driver_rest(gk_driver *driver);
 
 // prepare.c
 

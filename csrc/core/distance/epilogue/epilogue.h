@@ -1,6 +1,8 @@
 // The epilogue says what becomes of the sums that a tile loop has made.
 #pragma once
 
+#include <float.h>
+
 #include "core/distance/epilogue/selection.h"
 #include "core/distance/metric/finish.h"
 #include "core/distance/metric/step.h"
@@ -47,6 +49,23 @@ GK_INLINE bool gk_is_simple(const gk_metric *metric, const gk_epilogue *epilogue
            (gk_is_plain_finish(metric->finish) || metric->finish == GK_OVER_TOTALS ||
             metric->finish == GK_WHOLE_DOT) &&
            metric->min_shared == 0 && metric->features > 0;
+}
+
+// No greater distance rounds to at most `bound`, in either type of result.
+GK_FORMULA real gk_rounds_within(real bound) {
+    const real finite = bound < -FLT_MAX ? -FLT_MAX : bound;
+    return finite + fabs(finite) * (2 * FLT_EPSILON) + FLT_TRUE_MIN;
+}
+
+// For a plain finish: no pair whose distance rounds to at most `bound` has a greater sum.
+GK_FORMULA real gk_sum_within(const gk_metric *metric, real bound) {
+    const real most = gk_rounds_within(bound), weight = (real)metric->weights.total;
+    switch (metric->finish) {
+    case GK_SUM: return most;
+    case GK_ROOT: return most * fabs(most);
+    case GK_ANGLE: return most < 2 ? 2 * most : INFINITY;
+    default: return weight > 0 ? most * weight + FLT_TRUE_MIN : INFINITY;
+    }
 }
 
 GK_INLINE double *gk_sum_at(const gk_epilogue *epilogue, int which, int64_t i, int64_t j) {

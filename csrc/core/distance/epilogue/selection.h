@@ -3,6 +3,8 @@
 // Threads append to a list in any order. Sorting it afterwards makes the result repeatable.
 #pragma once
 
+#include <math.h>
+
 #include "core/common.h"
 
 typedef struct __attribute__((aligned(16))) {
@@ -39,6 +41,9 @@ typedef struct {
     gk_lists lists;
     int64_t first_index; // Of the block's first column.
     gk_exclusion excluded;
+    // The block is of a set's own rows, above the diagonal, and each pair serves its column too.
+    bool mutual;
+    int64_t *overflowed; // If not NULL, it counts the lists that overflow.
 } gk_selection;
 
 GK_INLINE gk_neighbour *gk_list_entries(const gk_lists *lists, int64_t i) {
@@ -49,13 +54,18 @@ GK_INLINE int64_t gk_list_capacity(const gk_lists *lists, int64_t i) {
     return lists->starts ? lists->starts[i + 1] - lists->starts[i] : lists->capacity;
 }
 
+// Returns what the counter held.
+GK_INLINE int64_t gk_add_atomically(int64_t *counter, int64_t count) {
+#ifdef __CUDA_ARCH__
+    return (int64_t)atomicAdd((unsigned long long *)counter, (unsigned long long)count);
+#else
+    return __atomic_fetch_add(counter, count, __ATOMIC_RELAXED);
+#endif
+}
+
 // Lengthens list i by `count`, from any thread, and returns the first of the new places.
 GK_INLINE int64_t gk_list_reserve(const gk_lists *lists, int64_t i, int64_t count) {
-#ifdef __CUDA_ARCH__
-    return (int64_t)atomicAdd((unsigned long long *)lists->lengths + i, (unsigned long long)count);
-#else
-    return __atomic_fetch_add(lists->lengths + i, count, __ATOMIC_RELAXED);
-#endif
+    return gk_add_atomically(lists->lengths + i, count);
 }
 
 // The same for one place. Where a list takes most pairs, a warp's lanes would queue for its length,
@@ -77,14 +87,36 @@ GK_INLINE double gk_selection_bound(const gk_selection *selection, int64_t i) {
     return selection->lists.bounds[i];
 }
 
-// Offers a pair, whose distance is rounded to the result's type. It is tested against the bound
+// The list of column j of a mutual selection.
+GK_INLINE int64_t gk_column_list(const gk_selection *selection, int64_t j) {
+    return selection->first_index - selection->excluded.own_index + j;
+}
+
+// No pair of column j beyond this is wanted for the column's sake.
+GK_INLINE double gk_column_bound(const gk_selection *selection, int64_t j) {
+    return selection->mutual ? gk_selection_bound(selection, gk_column_list(selection, j))
+                             : -(double)INFINITY;
+}
+
+// Offers a pair, whose distance is rounded to the result's type. It is tested against the bounds
 // here, so a caller's own test may be loose. Offer each pair at most once.
 GK_INLINE void gk_select_pair(const gk_selection *selection, int64_t i, int64_t j,
                               double distance) {
     const gk_lists *lists = &selection->lists;
-    const gk_neighbour found = {distance, selection->first_index + j};
-    if (!(distance <= gk_selection_bound(selection, i))) return;
-    if (gk_excludes(&selection->excluded, i, found.index)) return;
-    const int64_t at = gk_list_reserve_one(lists, i);
-    if (at < gk_list_capacity(lists, i)) gk_list_entries(lists, i)[at] = found;
+    const bool for_row = distance <= gk_selection_bound(selection, i);
+    const bool for_column = selection->mutual && distance <= gk_column_bound(selection, j);
+    if (!(for_row || for_column) ||
+        gk_excludes(&selection->excluded, i, selection->first_index + j))
+        return;
+    GK_UNROLL(1)
+    for (int column = !for_row; column <= for_column; column++) {
+        const int64_t list = column ? gk_column_list(selection, j) : i;
+        const gk_neighbour found = {distance, column ? selection->excluded.own_index + i
+                                                     : selection->first_index + j};
+        const int64_t at = gk_list_reserve_one(lists, list);
+        if (at < gk_list_capacity(lists, list))
+            gk_list_entries(lists, list)[at] = found;
+        else if (at == gk_list_capacity(lists, list) && selection->overflowed)
+            gk_add_atomically(selection->overflowed, 1);
+    }
 }

@@ -10,6 +10,15 @@ gk_selection gk_selection_at(const gk_search *search, gk_lists lists, int64_t ro
     return (gk_selection){.lists = lists, .excluded = exclusion_at(search, row)};
 }
 
+void gk_select_block(const gk_search *search, const gk_lists *lists, int64_t origin, int64_t row,
+                     int64_t column, gk_epilogue *epilogue) {
+    const bool mutual = epilogue->skip != GK_ALL_PAIRS;
+    const int64_t end = gk_max(row + epilogue->rows, mutual ? column + epilogue->columns : 0);
+    epilogue->kind = GK_SELECT;
+    epilogue->selection = (gk_selection){gk_some_lists(lists, row - origin, end - origin), column,
+                                         exclusion_at(search, row), .mutual = mutual};
+}
+
 gk_status gk_bound_by_radius(const gk_search *search, gk_band *band, int64_t row) {
     return gk_band_bound(search->call, band, search->radius,
                          search->radii ? search->radii + row : NULL);
@@ -91,6 +100,13 @@ gk_status gk_afford_entries(const gk_search *search, int64_t wanted, int64_t *en
     GK_TRY(gk_budget(search->call, each * wanted, &budget));
     *entries = budget / each;
     return GK_OK;
+}
+
+int64_t gk_mutual_entries(const gk_search *search, const gk_plan *plan) {
+    if (!search->job->self || search->answered > 0) return 0;
+    const int64_t bytes =
+        plan->pack_bytes / search->queries - GK_BAND_BYTES - gk_delivery_bytes(search, search->k);
+    return bytes / (GK_ENTRY_BYTES + gk_delivery_bytes(search, !search->k));
 }
 
 // The plan refuses a list that outgrows its share of the memory, so it is told of at most 1/16 of

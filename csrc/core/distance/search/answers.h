@@ -34,6 +34,11 @@ typedef struct {
 // A selection whose list 0 belongs to query `row`, for a block that starts at row 0.
 gk_selection gk_selection_at(const gk_search *search, gk_lists lists, int64_t row);
 
+// Has the block at (row, column) offer its pairs to `lists`, whose first is that of query `origin`.
+// If the block is of a triangle, they serve its columns too.
+void gk_select_block(const gk_search *search, const gk_lists *lists, int64_t origin, int64_t row,
+                     int64_t column, gk_epilogue *epilogue);
+
 // Sets the bounds of a band to the radii of the queries from `row` on.
 gk_status gk_bound_by_radius(const gk_search *search, gk_band *band, int64_t row);
 
@@ -48,6 +53,10 @@ int64_t gk_delivery_bytes(const gk_search *search, int64_t length);
 
 // The entries for each list: as `wanted`, or fewer if a band of a useful size would not fit.
 gk_status gk_afford_entries(const gk_search *search, int64_t wanted, int64_t *entries);
+
+// The entries for each list, if one band of all queries takes the plan's share for results. 0 if a
+// pair cannot serve both of its rows in this search.
+int64_t gk_mutual_entries(const gk_search *search, const gk_plan *plan);
 
 // The result that the driver is to plan for, if each query has a list of so many `entries`, of
 // which `delivered` are sent home.

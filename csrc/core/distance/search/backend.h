@@ -22,6 +22,7 @@ typedef struct {
     // Unless 0, each list is cut to k and marked. One that has not grown since its mark is skipped.
     int64_t k;
     bool ties; // A full list's bound becomes its k-th distance; if false, the double just below.
+    double relative, absolute; // With `ties`, the bound is wider by these errors.
 } gk_sorting;
 
 // Records that list i now holds the first `length` of `sorted`.
@@ -30,7 +31,8 @@ GK_INLINE void gk_mark_sorted(const gk_lists *lists, gk_sorting sorting, int64_t
     lists->lengths[i] = lists->marks[i] = length;
     if (!sorting.k || length < sorting.k) return;
     const double last = sorted[length - 1].distance;
-    lists->bounds[i] = sorting.ties ? last : nextafter(last, -(double)INFINITY);
+    const double wider = fmax(last, last + sorting.relative * fabs(last) + sorting.absolute);
+    lists->bounds[i] = sorting.ties ? wider : nextafter(last, -(double)INFINITY);
 }
 
 // Where sorted lists go.

@@ -27,7 +27,7 @@ struct gk_collector {
     // Fills some of its lists, from number `first` on, from one row in `stride`.
     gk_status (*collect)(gk_collector *self, int64_t first, int64_t stride,
                          const gk_selection *selection);
-    // Runs once the lists are complete. If they hold candidates, it measures those. May be NULL.
+    // Measures the candidates in complete lists. NULL if `collect` lists distances.
     gk_status (*refine)(gk_collector *self, int64_t first, const gk_selection *selection,
                         int64_t longest);
 };

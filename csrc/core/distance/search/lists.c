@@ -33,7 +33,8 @@ static gk_status empty_lists(gk_call *call, gk_band *band, int64_t entries) {
         band->room = entries;
     }
     lists->marks = lists->lengths + lists->count;
-    return call->backend->memory->zero(call, lists->lengths, 2 * lists->count * 8);
+    band->overflowed = lists->marks + lists->count;
+    return call->backend->memory->zero(call, lists->lengths, (2 * lists->count + 1) * 8);
 }
 
 gk_status gk_band_reset(gk_call *call, gk_band *band, int64_t count, int64_t capacity) {

@@ -9,6 +9,7 @@ typedef struct {
     gk_lists lists;
     int64_t room;              // Entries allocated.
     int64_t *starts, *offsets; // On the back end, for uneven lists and for their results.
+    int64_t *overflowed;       // On the back end: for a selection to count in. Emptying zeroes it.
     int64_t *lengths, *needs;  // On the host: as last read; and the sizes for gk_band_fit.
     int64_t *staged;           // On the host: what is on its way to the back end.
 } gk_band;

@@ -61,28 +61,33 @@ GK_INLINE void store_row(const gk_metric *metric, const gk_epilogue *epilogue, p
     }
 }
 
-// Few pairs are within row i's bound, so a group of them is tested at once. For the plainest
-// metrics the sums are tested, which spares a root for each pair.
+// Few pairs are within a bound, so a group of them is tested at once. For the plainest metrics the
+// sums are tested, which spares a root for each pair.
 GK_INLINE void select_row(const gk_metric *metric, const gk_epilogue *epilogue, pair_row pairs) {
     enum { GROUP = 32 };
+    const gk_selection *selection = &epilogue->selection;
     const bool plain = !metric->skips && gk_is_plain_finish(metric->finish);
-    const double bound = gk_selection_bound(&epilogue->selection, pairs.i);
-    const double limit = plain ? gk_sum_within(metric, bound) : gk_rounds_within(bound);
+    const double own = gk_selection_bound(selection, pairs.i);
+    const double limit = plain ? gk_sum_within(metric, own) : gk_rounds_within(own);
     for (int64_t start = 0; start < pairs.count; start += GROUP) {
         const int64_t count = gk_min(GROUP, pairs.count - start);
         double distances[GROUP];
         for (int64_t j = 0; !plain && j < count; j++)
             distances[j] = distance_at(metric, epilogue, pairs, start + j);
         const double *tested = plain ? pairs.sums + start : distances;
-        int64_t near = 0;
-        for (int64_t j = 0; j < count; j++) near += tested[j] <= limit;
-        for (int64_t j = 0; near > 0 && j < count; j++) {
-            if (!(tested[j] <= limit)) continue;
+        uint64_t near = 0;
+        for (int64_t j = 0; j < count; j++) near |= (uint64_t)(tested[j] <= limit) << j;
+        for (int64_t j = 0; selection->mutual && j < count; j++) {
+            const double bound = gk_column_bound(selection, pairs.first + start + j);
+            const double most = plain ? gk_sum_within(metric, bound) : gk_rounds_within(bound);
+            near |= (uint64_t)(tested[j] <= most) << j;
+        }
+        for (; near; near &= near - 1) {
+            const int64_t j = __builtin_ctzll(near);
             const double distance =
                 plain ? distance_at(metric, epilogue, pairs, start + j) : tested[j];
-            gk_select_pair(&epilogue->selection, pairs.i, pairs.first + start + j,
+            gk_select_pair(selection, pairs.i, pairs.first + start + j,
                            epilogue->single ? (float)distance : distance);
-            near--;
         }
     }
 }
