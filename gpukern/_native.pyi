@@ -141,6 +141,16 @@ def distance_sums(
     shares: Operand = ...,
     /,
 ) -> None: ...
+def grow_tree(
+    settings: _Settings,
+    metric: Metric,
+    a: Matrix,
+    b: None,
+    tree: Operand,
+    like: Operand,
+    method: int,
+    /,
+) -> None: ...
 def spread(
     settings: _Settings, metric: Metric, a: Matrix, b: None, out: Operand, counts: None, /
 ) -> None: ...

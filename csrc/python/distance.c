@@ -6,6 +6,7 @@
 #include "core/distance/metric/catalogue.h"
 #include "core/distance/squareform.h"
 #include "core/sums/sums.h"
+#include "core/trees/trees.h"
 #include "cpu/weights.h"
 
 // A matrix that Python reads block by block.
@@ -291,6 +292,17 @@ static PyObject *distance_sums(PyObject *Py_UNUSED(module), PyObject *args) {
     return run_request(settings, run_sums, &request);
 }
 
+static gk_status run_tree(gk_call *call, void *context) {
+    const distance_request *request = context;
+    return gk_grow_tree(call, &request->job, (gk_method)request->layout, request->second.type,
+                        (double(*)[4])request->first.data);
+}
+
+// Its second result only gives the distances' type, and its layout is the method.
+static PyObject *grow_tree(PyObject *Py_UNUSED(module), PyObject *args) {
+    return run(args, run_tree);
+}
+
 static PyObject *spread(PyObject *Py_UNUSED(module), PyObject *args) {
     return run(args, run_spread);
 }
@@ -346,6 +358,7 @@ PyMethodDef gk_py_distance_methods[] = {
     {"radius_neighbours", radius_neighbours, METH_VARARGS, NULL},
     {"round_rows", round_rows, METH_VARARGS, NULL},
     {"distance_sums", distance_sums, METH_VARARGS, NULL},
+    {"grow_tree", grow_tree, METH_VARARGS, NULL},
     {"spread", spread, METH_VARARGS, NULL},
     {"weight_range", weight_range, METH_VARARGS, NULL},
     {"squareform", squareform, METH_VARARGS, NULL},

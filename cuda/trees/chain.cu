@@ -6,6 +6,7 @@
 #include <cooperative_groups.h>
 
 #include "core/trees/chain.h"
+#include "core/trees/steps.h"
 #include "distance/distance.cuh"
 
 constexpr int LEAST_THREADS = 256, MOST_THREADS = 1024;
@@ -123,4 +124,19 @@ static gk_status find_non_finite(gk_call *call, const gk_condensed *matrix, int6
     return GK_OK;
 }
 
-extern "C" const gk_tree_ops gk_cuda_trees = {find_non_finite, walk};
+// Without a matrix, a GPU only shares out the steps of core/trees/steps.h.
+template <int LANES>
+static __global__ void take_step(gk_growth growth, int64_t items) {
+    for (int64_t at = gk_thread_index() / LANES; at < items; at += gk_thread_count() / LANES)
+        gk_take_step(&growth, int32_t(at));
+}
+
+static gk_status grow(gk_call *call, const gk_growth *growth, int64_t items) {
+    const bool warps = growth->step >= GK_MERGE;
+    const unsigned blocks = gk_blocks_for(call, items, warps ? LEAST_THREADS / 32 : LEAST_THREADS);
+    (warps ? take_step<32> : take_step<1>)<<<blocks, LEAST_THREADS, 0, gk_stream(call)>>>(*growth,
+                                                                                          items);
+    return gk_launched();
+}
+
+extern "C" const gk_tree_ops gk_cuda_trees = {find_non_finite, walk, grow};

@@ -127,6 +127,12 @@ class Problem:
             for name, x in arrays.items()
         )
 
+    @property
+    def skips(self) -> bool:
+        """Whether a pair may lack some features, or have too few."""
+        masked = any(matrix.mask is not None for matrix in self.matrices)
+        return masked or self._gaps[0] is not None or self._gaps[2] > self.features
+
     def advice(self) -> str:
         """What to do about a result that is too large."""
         transposed = not self._columns and self.rows[0] > 100 * self.features
@@ -154,6 +160,9 @@ class Problem:
     def sums(self, out: Operand, labels: NDArray[np.int32], *silhouette: Any) -> None:
         """`silhouette` is the last two fields of gk_groups in csrc/core/sums/sums.h."""
         self._run("distance_sums", out, labels, *silhouette)
+
+    def tree(self, out: NDArray[np.float64], dtype: np.dtype[Any], method: int) -> None:
+        self._run("grow_tree", out, np.empty(0, dtype), method)
 
     def _run(self, operation: str, *arguments: Any) -> None:
         """Runs the function of that name in `_native`, or for a Python metric in `function.Job`."""

@@ -10,7 +10,7 @@ from gpukern._distance.metrics import canonical_name
 from gpukern._distance.problem import Problem
 from gpukern._inputs.extras import from_extra
 from gpukern._runtime.call import Progress
-from gpukern._trees import stored
+from gpukern._trees import searched, stored
 from gpukern._trees.sources import Condensed, Observations, Source, is_condensed
 
 _SCIPY_METHODS = ("centroid", "median")
@@ -39,13 +39,14 @@ def linkage(
     y : array of shape (n * (n - 1) / 2,) or (n, features)
         Condensed distances, on any device, or any observations that `pdist` takes. Not changed.
     method : {"single", "complete", "average", "weighted", "ward", "centroid", "median"}
-        The last three need Euclidean distances. The last two are left to SciPy.
+        The last three need Euclidean distances. The last two are left to SciPy. Of observations,
+        single and ward take memory that grows with the rows; the others store all distances.
     metric : str or callable
         As for `pdist`. Condensed distances ignore it.
     optimal_ordering : bool
         Have SciPy turn the branches so that neighbouring leaves are close, which is slow.
     dtype : floating dtype, optional
-        The type in which all distances are stored. The default is that of `pdist`.
+        The type of the distances, and so their accuracy. The default is that of `pdist`.
     columns, missing, rescale, progress, device, stream, **keywords
         As for `pdist`.
 
@@ -89,6 +90,8 @@ def linkage(
             if optimal_ordering or (callable(metric) and isinstance(source, Observations)):
                 distances = stored.on_host(source)
                 source = Condensed(distances, source.dtype, device, stream)
+            if isinstance(source, Observations) and searched.suits(source, method):
+                return searched.linkage(source, method, stages)
             tree = stored.linkage(source, method, stages, device, stream)
         if optimal_ordering:
             tree = hierarchy.optimal_leaf_ordering(tree, distances)

@@ -47,7 +47,7 @@ class Observations:
     upload_bytes = 0
 
     def __init__(self, problem: Problem, dtype: DTypeLike | None) -> None:
-        self._problem, self.call, self.n = problem, problem.call, problem.rows[0]
+        self.problem, self.call, self.n = problem, problem.call, problem.rows[0]
         if self.n < 2:
             raise ValueError(f"y must have at least two observations, not {self.n}")
         self.dtype = working_dtype(result_dtype(self.call, problem.matrices, dtype))
@@ -62,7 +62,7 @@ class Observations:
             )
 
     def fill(self, matrix: Operand) -> None:
-        self._problem.pairwise(CONDENSED, self.call.write(matrix), None)
+        self.problem.pairwise(CONDENSED, self.call.write(matrix), None)
 
 
 Source: TypeAlias = Condensed | Observations

@@ -28,13 +28,13 @@ class Stages:
     def __init__(self, progress: Progress) -> None:
         self._bar = Bar(forced=progress is True)
         self._report = self._bar if progress is None or progress is True else progress
-        self._done = 0
+        self._done, self.span = 0, _STAGE  # A call with only one stage doubles its span.
         self.distances, self.merges = (
             partial(self._show, stage) if callable(self._report) else progress for stage in (0, 1)
         )
 
     def _show(self, stage: int, done: int, total: int) -> None:
-        self._done = max(self._done, stage * _STAGE + _STAGE * done // max(total, 1))
+        self._done = max(self._done, stage * _STAGE + self.span * done // max(total, 1))
         assert callable(self._report)
         self._report(self._done, 2 * _STAGE)
 
@@ -88,8 +88,8 @@ def _gpu_matrix(source: Source, device: str | None, stream: Any) -> Operand | No
 
 def _host_matrix(source: Source) -> Operand:
     advice = (
-        f"linkage stores all distances between the {source.n:,} rows. Cluster a sample and place "
-        "the rest with kneighbors"
+        f"linkage stores all distances between the {source.n:,} rows, which single and ward of "
+        "observations rarely need. Or cluster a sample and place the rest with kneighbors"
     )
     if source.dtype == np.float64:
         advice += ', or halve the memory with dtype="float32"'

@@ -89,8 +89,9 @@ def test_copies_of_rows_are_written_back_under_a_memory_limit(method):
 
 
 @pytest.mark.parametrize("method", ["single", "average"])
-def test_many_threads_and_several_launches(device, method):
+def test_many_threads_and_several_launches(device, method, monkeypatch):
     """On the CPU a scan is shared only from about 8,000 clusters."""
+    monkeypatch.setattr("gpukern._trees.searched.FEW_ROWS", {})
     X = whole(seeded(), (8300 if method == "single" else 3000, 12), 0, 3)
     y = gpukern.pdist(X, "cityblock")
     with gpukern.config(threads=3):
@@ -207,6 +208,23 @@ def test_what_is_left_to_scipy(device, method, optimal_ordering):
         placed = gpukern.to_device(y, device=device)
         tree = gpukern.linkage(placed, method, "euclidean", optimal_ordering)
         assert_allclose(tree, expected, rtol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("method", "shape", "options", "stores"),
+    [
+        ("single", (1000, 3), {}, True),
+        ("single", (1001, 3), {}, False),
+        ("single", (1001, 300), {}, True),
+        ("single", (1001, 3), {"missing": np.nan}, False),
+        ("ward", (2001, 3), {}, False),
+        ("ward", (2001, 3), {"missing": np.nan}, True),
+    ],
+)
+def test_which_observations_get_a_matrix(method, shape, options, stores, monkeypatch):
+    monkeypatch.delattr(f"gpukern._trees.{'searched' if stores else 'stored'}.linkage")
+    X = seeded().normal(size=shape)
+    assert_allclose(gpukern.linkage(X, method, **options), hierarchy.linkage(X, method), rtol=1e-12)
 
 
 def test_scipy_cuts_and_draws_the_tree(device):

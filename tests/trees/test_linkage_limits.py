@@ -167,7 +167,7 @@ def test_interrupt_among_the_merges(device):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            gpukern.linkage(rows, "ward", dtype="f4", device=device, progress=interrupt)
+            gpukern.linkage(rows, "average", dtype="f4", device=device, progress=interrupt)
     finally:
         signal.signal(signal.SIGINT, previous)
     assert max(seen) < 1

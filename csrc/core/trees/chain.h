@@ -44,6 +44,8 @@ typedef struct gk_tree_ops {
     gk_status (*find_non_finite)(gk_call *call, const gk_condensed *matrix, int64_t *position);
     // Follows the chain until it has ended, and counts the merges as the call's progress.
     gk_status (*walk)(gk_call *call, const gk_clusters *clusters, gk_chain *chain);
+    // Takes a step of a linkage without a matrix (steps.h), for so many items.
+    gk_status (*grow)(gk_call *call, const gk_growth *growth, int64_t items);
 } gk_tree_ops;
 
 extern const gk_tree_ops gk_cpu_trees, gk_cuda_trees;

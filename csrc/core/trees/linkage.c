@@ -23,20 +23,30 @@ gk_status gk_begin_linkage(gk_call *call, int64_t n, double upload_bytes) {
     return status;
 }
 
-gk_status gk_check_distances(gk_call *call, const gk_condensed *matrix) {
-    int64_t position, row = 0;
-    GK_TRY(call->backend->trees->find_non_finite(call, matrix, &position));
-    if (position == INT64_MAX) return GK_OK;
-    while (gk_condensed_start(matrix->n, row + 1) <= position) row++;
-    const int64_t other = position - gk_condensed_start(matrix->n, row) + row + 1;
+gk_status gk_fail_between(int64_t row, int64_t other) {
     return gk_fail(GK_INVALID,
                    "linkage needs finite distances, but that between rows %lld and %lld is NaN or "
                    "infinite",
                    (long long)row, (long long)other);
 }
 
-static gk_status copy_bytes(gk_call *call, void *to, int to_device, const void *from,
-                            int from_device, int64_t bytes) {
+gk_status gk_fail_to_merge(gk_type type) {
+    return gk_fail(GK_INVALID,
+                   "the distance between two clusters is not finite: the distances are too large "
+                   "for %s, or for ward some are negative",
+                   type == GK_F32 ? "float32" : "float64");
+}
+
+gk_status gk_check_distances(gk_call *call, const gk_condensed *matrix) {
+    int64_t position, row = 0;
+    GK_TRY(call->backend->trees->find_non_finite(call, matrix, &position));
+    if (position == INT64_MAX) return GK_OK;
+    while (gk_condensed_start(matrix->n, row + 1) <= position) row++;
+    return gk_fail_between(row, position - gk_condensed_start(matrix->n, row) + row + 1);
+}
+
+gk_status gk_copy_bytes(gk_call *call, void *to, int to_device, const void *from, int from_device,
+                        int64_t bytes) {
     const gk_array target = gk_dense(to, GK_U8, to_device, 1, &bytes);
     const gk_array source = gk_dense((void *)from, GK_U8, from_device, 1, &bytes);
     return call->backend->memory->copy(call, &target, &source, NULL);
@@ -46,15 +56,11 @@ static gk_status walk(gk_call *call, const gk_clusters *clusters, const int32_t 
                       gk_merge *merges) {
     const int64_t n = clusters->matrix.n;
     gk_chain chain = {.below = GK_NO_CLUSTER, .gone = GK_NO_CLUSTER, .kept = GK_NO_CLUSTER};
-    GK_TRY(copy_bytes(call, clusters->sizes, call->device, sizes, GK_HOST, n * sizeof *sizes));
+    GK_TRY(gk_copy_bytes(call, clusters->sizes, call->device, sizes, GK_HOST, n * sizeof *sizes));
     GK_TRY(call->backend->trees->walk(call, clusters, &chain));
-    if (chain.stuck)
-        return gk_fail(GK_INVALID,
-                       "the distance between two clusters is not finite: the distances are too "
-                       "large for %s, or for ward some are negative",
-                       clusters->matrix.type == GK_F32 ? "float32" : "float64");
-    return copy_bytes(call, merges, GK_HOST, clusters->merges, call->device,
-                      (n - 1) * sizeof *merges);
+    if (chain.stuck) return gk_fail_to_merge(clusters->matrix.type);
+    return gk_copy_bytes(call, merges, GK_HOST, clusters->merges, call->device,
+                         (n - 1) * sizeof *merges);
 }
 
 gk_status gk_find_merges(gk_call *call, const gk_condensed *matrix, gk_method method,

@@ -1,7 +1,7 @@
 // Hierarchical clustering: finding the merges, and then making SciPy's linkage matrix of them.
 #pragma once
 
-#include "core/call.h"
+#include "core/distance/distance.h"
 
 GK_BEGIN_C
 
@@ -20,6 +20,15 @@ typedef struct {
     int32_t n;
 } gk_condensed;
 
+typedef struct gk_growth gk_growth; // forest.h
+
+gk_status gk_copy_bytes(gk_call *call, void *to, int to_device, const void *from, int from_device,
+                        int64_t bytes);
+
+// The errors for a distance that is not finite: between two rows, or two clusters.
+gk_status gk_fail_between(int64_t row, int64_t other);
+gk_status gk_fail_to_merge(gk_type type);
+
 // Begins the call where n clusters are merged sooner, if `upload_bytes` must first go to a GPU.
 gk_status gk_begin_linkage(gk_call *call, int64_t n, double upload_bytes);
 
@@ -33,10 +42,14 @@ gk_status gk_find_merges(gk_call *call, const gk_condensed *matrix, gk_method me
 
 // Sorts the merges of n rows by height, ties in the order given, and numbers their clusters as
 // SciPy does. A row of `tree` is the two clusters, the height and the new cluster's size.
-gk_status gk_label_merges(gk_call *call, const gk_merge *merges, int32_t n, double (*tree)[4]);
+gk_status gk_label_merges(gk_call *call, gk_merge *merges, int32_t n, double (*tree)[4]);
 
 // The last two together, for clusters of one row each.
 gk_status gk_linkage(gk_call *call, const gk_condensed *matrix, gk_method method,
                      double (*tree)[4]);
+
+// Single or ward linkage of a job's own rows, without a matrix. Single measures in `type`.
+gk_status gk_grow_tree(gk_call *call, const gk_job *job, gk_method method, gk_type type,
+                       double (*tree)[4]);
 
 GK_END_C

@@ -9,9 +9,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "core/trees/steps.h"
 #include "cpu/pool.h"
 
-enum { MOST_COPIES = 32, MOST_TASKS = 64, CHECKED_PER_TASK = 1 << 18 };
+enum { MOST_COPIES = 32, MOST_TASKS = 64, CHECKED_PER_TASK = 1 << 18, GROWN_PER_TASK = 1024 };
 enum { AHEAD = 32 }; // How many clusters ahead a cache line is asked for, so that misses overlap.
 
 // The least clusters that are worth a task, in a pass over the matrix and in one over copies.
@@ -220,4 +221,14 @@ static gk_status find_non_finite(gk_call *call, const gk_condensed *matrix, int6
     return GK_OK;
 }
 
-const gk_tree_ops gk_cpu_trees = {find_non_finite, walk};
+// Without a matrix, the CPU only shares out the steps of core/trees/steps.h.
+static void grow_task(void *growth, gk_cell items) {
+    for (int64_t i = 0; i < items.columns; i++) gk_take_step(growth, (int32_t)(items.column + i));
+}
+
+static gk_status grow(gk_call *call, const gk_growth *growth, int64_t items) {
+    return gk_parallel_in_cells(call, call->threads, (gk_grid){1, items, 1, GROWN_PER_TASK},
+                                grow_task, (void *)growth);
+}
+
+const gk_tree_ops gk_cpu_trees = {find_non_finite, walk, grow};
