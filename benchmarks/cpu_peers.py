@@ -101,6 +101,10 @@ def fastcluster_linkage(X: Array, method: str) -> Timed:
     return partial(import_module("fastcluster").linkage, X.astype(np.float64), method)
 
 
+def fastcluster_vectors(X: Array, method: str) -> Timed:
+    return partial(import_module("fastcluster").linkage_vector, X.astype(np.float64), method)
+
+
 def hammingdist(fasta: Path, use_gpu: bool = False) -> Timed:
     """Reads the file, and gives 16-bit counts."""
     return partial(limited("hammingdist").from_fasta_large, str(fasta), use_gpu=use_gpu)

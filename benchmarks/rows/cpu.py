@@ -171,6 +171,22 @@ def cpu_silhouette(scope: Scope) -> Cases:
         yield against(silhouette(X, groups, on_host), peer)
 
 
+def against_vectors(scope: Scope, method: str, speed_up: float) -> Cases:
+    X = inputs.draw("normal", scope.shape(20_000, 50), "float32")
+    peer = "fastcluster", partial(cpu_peers.fastcluster_vectors, X, method), speed_up
+    yield against(linkage(X, method, on_host), peer)
+
+
+@row
+def cpu_single(scope: Scope) -> Cases:
+    return against_vectors(scope, "single", 20)
+
+
+@row
+def cpu_ward(scope: Scope) -> Cases:
+    return against_vectors(scope, "ward", 10)
+
+
 def against_plink(scope: Scope, metric: str, program: str, options: str, speed_up: float) -> Cases:
     stored = files.fileset(*scope.shape(2504, 100_000))
     peer = program, partial(cpu_peers.plink, program, stored.path, options), speed_up
