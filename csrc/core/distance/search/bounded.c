@@ -34,7 +34,7 @@ static gk_status collect(walk *state, int64_t first, int64_t end, int64_t stride
     count_answered(state->search);
     collector->whole = end - first == state->band.lists.count && stride == 1;
     GK_TRY(collector->collect(collector, start, stride, &selection));
-    lengths->longest = collector->capacity;
+    *lengths = (gk_lengths){.longest = collector->capacity};
     if (!collector->fills) GK_TRY(gk_band_measure(call, &state->band, first, end, lengths));
     return gk_poll(call);
 }
