@@ -263,7 +263,8 @@ def test_it_says_what_it_holds_and_gives_it_back(device, features):
     index.kneighbors(2, queries=rows[:1])
     assert repr(index).startswith(f"<Index: 5,000 rows x {features} features by cosine, ")
     assert f" bytes on {device}" in repr(index)
-    assert rows.nbytes <= stated_bytes(index) <= 1.6 * rows.nbytes
+    most = 1.6 if features > 6 else 4.5  # With few features it keeps a k-d tree.
+    assert rows.nbytes <= stated_bytes(index) <= most * rows.nbytes
     assert held(device) - before == pytest.approx(stated_bytes(index), abs=1024)
     del index
     assert held(device) == before

@@ -5,10 +5,12 @@ import pytest
 from distance_inputs import DTYPES, LAYOUTS, Sliceable, pick, seeded, values, whole
 from routes import ROUTES
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from search_inputs import KINDS, some_groups
 from search_reference import assert_exact, check_kneighbors, check_radius, radius_for
 
 import gpukern
+from gpukern import _hooks
 
 SCREENED = ["euclidean", "sqeuclidean", "cosine", "correlation", "cityblock"]
 ENGINES = ["k-d tree"]
@@ -49,14 +51,15 @@ def check_both(route, X, k, metric, queries=None, scatter=1, **options):
 def test_against_sorting_all_distances(skipping, shape):
     rng = seeded(shape, skipping.engine, skipping.staged, skipping.resident)
     for metric in rng.permutation(METRICS[skipping.engine])[:3].tolist():
-        rows, features = rng.integers(80, 700), pick(rng, [3, 4, 9, 70])
+        most = 120 if metric == "minkowski" else 700  # Its reference is slow.
+        rows, features = rng.integers(80, most), pick(rng, [3, 4, 9, 70])
         X = SHAPES[shape](rng, rng.normal(size=(rows, features)))
         X = LAYOUTS[pick(rng, LAYOUTS)](X.astype(pick(rng, [np.float32, np.float64])))
         queries = pick(rng, [None, X[:300] * X.dtype.type(1.01), X[:40] + 100, X[-1:]])
         count, k = len(X if queries is None else queries), pick(rng, [1, 2, 5, 33])
         options = {"dtype": np.float64 if "huge" in shape else pick(rng, [np.float32, np.float64])}
         if metric == "minkowski":
-            options["p"] = pick(rng, [0.5, 2.5, 3, 7])
+            options["p"] = pick(rng, [0.5, 2.5, 3, 5])
         if rng.random() < 0.3:
             options["w"] = rng.uniform(0.1, 9, features) * (np.arange(features) != 3)
         if rng.random() < 0.3:
@@ -109,3 +112,37 @@ def test_the_plan_skips_only_where_that_pays(route):
     np.testing.assert_allclose(distances, expected[0][:, 1:], rtol=1e-12)
     route.kneighbors(rng.normal(size=(rows // 4, 20)), 3)
     assert route.engines == {"screen"}
+
+
+def test_a_descent_that_skips_nothing_is_given_up(route):
+    """From the centre of a circle, every box is nearer than any row."""
+    rng, rows = seeded(), 200_000 if route.device == "cuda" else 8000
+    angles = rng.uniform(0, 2 * np.pi, rows)
+    X, queries = np.c_[np.cos(angles), np.sin(angles)], rng.normal(0, 1e-9, (rows, 2))
+    route.kneighbors(X, 1, queries=X)
+    assert route.engines == {"k-d tree"}
+    distances, _ = route.kneighbors(X, 1, queries=queries)
+    assert "k-d tree" not in route.engines
+    np.testing.assert_allclose(distances[:20, 0], cdist(queries[:20], X).min(axis=1), rtol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "chebyshev"])
+def test_an_index_builds_its_tree_once(device, metric):
+    rng = seeded(metric)
+    X, queries = rng.normal(size=(20_000, 3)), rng.normal(size=(9, 3))
+    w = [1, 2, 0.5] if metric == "euclidean" else None
+    index = gpukern.Index(X, metric, w=w, device=device)
+    matrix = cdist(queries, X, metric, w=w)
+    before = _hooks.memory_use(device).current
+    with _hooks.force(engine="k-d tree") as trace:
+        np.testing.assert_array_equal(
+            index.kneighbors(4, queries=queries)[1], matrix.argsort()[:, :4]
+        )
+        assert _hooks.memory_use(device).peak - before < X.nbytes / 2
+        grouped = index.kneighbors(1, queries=queries, groups=([True] * 9, X[:, 0] > 0))[1]
+    assert trace.engines == {"k-d tree"}
+    np.testing.assert_array_equal(grouped[:, 0], np.where(X[:, 0] > 0, np.inf, matrix).argmin(1))
+    with _hooks.force(engine="screen"):
+        np.testing.assert_array_equal(
+            index.kneighbors(1, queries=queries)[1][:, 0], matrix.argmin(1)
+        )

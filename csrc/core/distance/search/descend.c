@@ -45,15 +45,40 @@ static gk_status collect(gk_collector *collector, int64_t first, int64_t stride,
     return GK_OK;
 }
 
+static gk_kd_job job_for(const gk_search *search) {
+    return (gk_kd_job){.screen = {.metric = search->job->metric, .single = search->result.single},
+                       .tree = {{.count = search->rows}, search->labels[GK_B], GK_POINT_LEAF},
+                       .k = search->k,
+                       .allowance = search->skips.allowance};
+}
+
+// Brings the weights and the rows to the back end.
+static gk_status hold(const gk_search *search, gk_kd_job *job, int64_t piece_bytes) {
+    gk_call *call = search->call;
+    gk_operand *rows = search->operands[GK_B];
+    GK_TRY(gk_vector_hold(call, &rows->space->weights, job->screen.metric.features));
+    if (!rows->matrix.held)
+        rows->matrix.kept_bytes = gk_held_bytes(call, &rows->matrix, GK_AS_VALUES);
+    GK_TRY(gk_operand_hold(call, rows, GK_AS_VALUES, piece_bytes));
+    job->screen.weights = rows->space->weights.data, job->tree.rows = rows->whole.rows;
+    return GK_OK;
+}
+
+gk_status gk_keep_tree(gk_search *search, int64_t *bytes, char *memory) {
+    gk_kd_job job = job_for(search);
+    *bytes = gk_place_tree(&job, memory);
+    if (memory) GK_TRY(hold(search, &job, 0));
+    return memory ? gk_build_tree(search->call, &job) : GK_OK;
+}
+
 static gk_status run(descender *self) {
     gk_search *search = self->search;
     gk_call *call = search->call;
     gk_kd_job *job = &self->job;
-    gk_operand *rows = search->operands[GK_B];
     const int64_t features = job->screen.metric.features,
                   tree = gk_tree_bytes(features, GK_POINT_LEAF);
-    const int64_t held = gk_held_bytes(call, &search->job->b, GK_AS_VALUES),
-                  fixed = held + (search->rows + GK_POINT_LEAF) * tree;
+    const int64_t fixed = gk_held_bytes(call, &search->job->b, GK_AS_VALUES) +
+                          !search->skips.kept * (search->rows + GK_POINT_LEAF) * tree;
     const int64_t own = tree + 16 * features + GK_BAND_BYTES + gk_delivery_bytes(search, search->k);
     const int64_t each = own + (search->k ? search->k * GK_ENTRY_BYTES : own);
     int64_t budget;
@@ -63,12 +88,9 @@ static gk_status run(descender *self) {
     self->collector.band = gk_ceil_div(search->queries, gk_ceil_div(search->queries, fitting));
     self->collector.bytes = fixed + self->collector.band * own;
 
-    GK_TRY(gk_vector_hold(call, &rows->space->weights, features));
-    if (!rows->matrix.held) rows->matrix.kept_bytes = held;
-    GK_TRY(gk_operand_hold(call, rows, GK_AS_VALUES, fixed / 4));
-    job->screen.weights = rows->space->weights.data;
-    job->tree = (gk_kd_tree){.rows = rows->whole.rows, search->labels[GK_B], GK_POINT_LEAF};
-    GK_TRY(gk_build_tree(call, job));
+    if (search->skips.kept) gk_place_tree(job, search->job->b.rounded);
+    GK_TRY(hold(search, job, fixed / 4));
+    if (!search->skips.kept) GK_TRY(gk_build_tree(call, job));
     GK_TRY(gk_allocate(call, 8, &job->spent.lengths));
     GK_TRY(call->backend->memory->zero(call, job->spent.lengths, 8));
     return gk_search_bounded(search, &self->collector);
@@ -76,21 +98,18 @@ static gk_status run(descender *self) {
 
 gk_status gk_search_descending(gk_search *search) {
     gk_call *call = search->call;
-    descender self = {
-        .collector = {.panel = 1,
-                      .capacity = search->k,
-                      .dearest_share = 1,
-                      .fills = search->k > 0,
-                      .start = start,
-                      .collect = collect},
-        .search = search,
-        .job = {.screen = {.metric = search->job->metric, .single = search->result.single},
-                .k = search->k,
-                .allowance = search->skips.allowance},
-        .cursor = {GK_A, .plain = true}};
+    descender self = {.collector = {.panel = 1,
+                                    .capacity = search->k,
+                                    .dearest_share = 1,
+                                    .fills = search->k > 0,
+                                    .start = start,
+                                    .collect = collect},
+                      .search = search,
+                      .job = job_for(search),
+                      .cursor = {GK_A, .plain = true}};
     const gk_status status = run(&self);
     if (search->answered > 0) call->engines |= 1U << GK_KD_TREE;
-    gk_release(call, self.job.tree.order);
+    if (!search->skips.kept) gk_release(call, self.job.tree.order);
     gk_release(call, self.queries.tree.order);
     gk_release(call, self.job.spent.lengths);
     gk_cursor_close(call, &self.cursor);

@@ -59,7 +59,8 @@ GK_INLINE void gk_push_children(const gk_kd_job *job, gk_step_kind step, const d
     const double right = gk_distance_to(job, step, x, box + 2 * features, box + 3 * features);
     const gk_neighbour children[2] = {{left > 0 ? left : 0, 2 * node},
                                       {right > 0 ? right : 0, 2 * node + 1}};
-    stack[left <= right] = children[0], stack[!(left <= right)] = children[1];
+    stack[0] = left <= right ? children[1] : children[0];
+    stack[1] = left <= right ? children[0] : children[1];
 }
 
 // Leaves the query's list unsorted, and with vacant places if fewer than k rows are at a distance.

@@ -27,18 +27,26 @@ static gk_status run_stages(gk_call *call, gk_kd_job *job) {
     return GK_OK;
 }
 
-gk_status gk_build_tree(gk_call *call, gk_kd_job *job) {
+int64_t gk_place_tree(gk_kd_job *job, char *memory) {
     gk_kd_tree *tree = &job->tree;
     const int64_t rows = tree->rows.count, features = job->screen.metric.features;
     for (tree->depth = 0; tree->leaf << tree->depth < rows;) tree->depth++;
     const int64_t nodes = 2LL << tree->depth, words = gk_round_up(rows, 2) + 2 * nodes;
-    GK_TRY(gk_allocate(call, 4 * words + 8 * (2 * nodes + rows) * features, &tree->order));
-    tree->lowest = tree->order + rows, tree->labels = tree->lowest + nodes;
-    tree->boxes = (double *)(tree->order + words);
-    tree->points = tree->boxes + 2 * nodes * features;
+    if (memory) {
+        tree->order = (int32_t *)memory, tree->boxes = (double *)(tree->order + words);
+        tree->lowest = tree->order + rows, tree->labels = tree->lowest + nodes;
+        tree->points = tree->boxes + 2 * nodes * features;
+    }
+    return 4 * words + 8 * (2 * nodes + rows) * features;
+}
 
+gk_status gk_build_tree(gk_call *call, gk_kd_job *job) {
+    gk_kd_tree *tree = &job->tree;
+    const int64_t rows = tree->rows.count, features = job->screen.metric.features;
+    if (!tree->order) GK_TRY(gk_allocate(call, gk_place_tree(job, NULL), &tree->order));
+    gk_place_tree(job, (char *)tree->order);
     const int64_t maps = gk_maps_rows(&job->screen.metric) * rows * (int64_t)sizeof(gk_row_map);
-    const int64_t split = nodes / 4; // The most nodes of a level that is split.
+    const int64_t split = (1LL << tree->depth) / 2; // The most nodes of a level that is split.
     GK_TRY(gk_allocate(call, rows * GK_ENTRY_BYTES + 8 * split * (1 + features) + maps,
                        &job->nodes.entries));
     job->nodes.marks = job->nodes.lengths = (int64_t *)(job->nodes.entries + rows);

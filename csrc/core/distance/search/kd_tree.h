@@ -46,7 +46,9 @@ typedef struct {
     int lane, lanes;
 } gk_lanes;
 
-#define GK_FOR_FEATURES(f) for (int64_t f = of.lane; f < job->screen.metric.features; f += of.lanes)
+// A loop over the features of `job` that are the share of the lane `of`.
+#define GK_FOR_FEATURES(f)                                                                         \
+    for (int64_t f = of.lane; (f) < job->screen.metric.features; (f) += of.lanes)
 
 GK_INLINE double gk_kd_value(const gk_kd_job *job, int64_t row, int64_t feature) {
     const double raw = gk_raw(&job->tree.rows, row, feature);

@@ -312,13 +312,14 @@ gk_status gk_round_rows(gk_call *call, const gk_job *job, int64_t *bytes, char *
     gk_screen_kind kind;
     *bytes = 0;
     GK_TRY(gk_begin(call, NULL));
-    if (search.rows == 0 || !gk_choose_kept_screen(call, job, &kind)) return GK_OK;
-    gk_screener self = screener_for(&search, kind);
-    *bytes = gk_plan_kept_rows(&self);
-    if (!memory) return GK_OK;
     gk_operands_open(&operands, job);
-    gk_status status = open_rows(&self);
-    if (status == GK_OK) status = round_rows(&self, memory);
+    gk_status status = gk_keeps_tree(call, job) ? gk_keep_tree(&search, bytes, memory) : GK_OK;
+    if (search.rows > 0 && gk_choose_kept_screen(call, job, &kind)) {
+        gk_screener self = screener_for(&search, kind);
+        *bytes = gk_plan_kept_rows(&self);
+        if (memory) status = open_rows(&self);
+        if (memory && status == GK_OK) status = round_rows(&self, memory);
+    }
     gk_operands_close(call, &operands);
     return status;
 }

@@ -1,6 +1,7 @@
 // Whether a search is screened, by which method, and in what bands.
 #include "core/distance/search/scan_bits.h"
 #include "core/distance/search/screener.h"
+#include "core/distance/search/search.h"
 
 enum {
     MOST_SCANNED_FEATURES = 1 << 16,  // For the accuracy of a plain sum.
@@ -73,7 +74,7 @@ bool gk_choose_kept_screen(const gk_call *call, const gk_job *job, gk_screen_kin
     gk_job own = *job;
     own.a = own.b;
     if (job->b.bits.data || gk_fetch_bytes(call, &job->b) > 0) return false;
-    if (!gk_choose_screen(&own, kind)) return false;
+    if (gk_keeps_tree(call, job) || !gk_choose_screen(&own, kind)) return false;
     if (*kind == GK_HALF_SCREEN && ops->screen_rate(call, GK_COARSE_SCREEN) > 0 &&
         takes_features(GK_COARSE_SCREEN, job->metric.features))
         *kind = GK_COARSE_SCREEN;

@@ -4,6 +4,7 @@
 
 enum { PROBES = 16, LEAST_SAMPLE = 256, MOST_SAMPLE = 1 << 13 }; // Of the queries, and of the rows.
 enum { MOST_FEATURES = 1024 };                                   // For the accuracy of a plain sum.
+enum { MOST_KEPT_FEATURES = 6, LEAST_KEPT_ROWS = 4096 };
 // The sample may take this share of the time of a search that skips nothing.
 static const double SAMPLE_SHARE = 0.02, SAMPLED_PAIR_SECONDS = 5e-9;
 
@@ -21,6 +22,11 @@ static bool has_boxes(const gk_job *job) {
            !metric->skips && !isnan(metric->weights.least) && metric->p > 0 &&
            metric->features >= gk_max(metric->min_shared, 1) && metric->features <= MOST_FEATURES &&
            job->b.values.shape[0] <= INT32_MAX / 2;
+}
+
+bool gk_keeps_tree(const gk_call *call, const gk_job *job) {
+    return has_boxes(job) && job->metric.features <= MOST_KEPT_FEATURES &&
+           job->b.values.shape[0] >= LEAST_KEPT_ROWS && gk_fetch_bytes(call, &job->b) == 0;
 }
 
 // Measures one query in strides[GK_A] against one row in strides[GK_B]. That is a call of its own,
@@ -69,14 +75,17 @@ gk_status gk_plan_skipping(gk_search *search, const gk_screen_kind *screen) {
     if (!has_boxes(job) || !(forced || call->engine == GK_ANY_ENGINE)) return GK_OK;
     const struct costs *cost = call->device == GK_HOST ? &CPU : &GPU;
     const gk_rates rates = call->backend->distance->rates(call);
-    const double seconds = gk_job_seconds(call, job, &search->result, screen, search->k);
     const double features = (double)job->metric.features, queries = (double)search->queries;
     const double k = (double)search->k, rows = (double)search->rows,
                  term = 1 / rates.loops[GK_DOUBLE_LOOP].rate;
+    // Without skipping. Packing a row then takes about as long as splitting it once.
+    const double seconds = gk_job_seconds(call, job, &search->result, screen, search->k) +
+                           rows * cost->split_terms * term;
     const double read = (features + GK_ROW_TERMS) * cost->value_terms * term;
-    const double building =
-        log2(2 + rows / GK_POINT_LEAF) *
-        (cost->level_seconds + (rows + !job->self * queries) * (read + cost->split_terms * term));
+    const bool kept = job->b.rounded && !job->labels[GK_B] && gk_keeps_tree(call, job);
+    const double ordered = !kept * rows + !job->self * queries;
+    const double building = log2(1 + ordered / GK_POINT_LEAF) *
+                            (cost->level_seconds + ordered * (read + cost->split_terms * term));
     if (building > seconds && !forced) return GK_OK;
 
     const double affordable = (SAMPLE_SHARE * seconds - cost->sample_seconds) / PROBES /
@@ -97,14 +106,14 @@ gk_status gk_plan_skipping(gk_search *search, const gk_screen_kind *screen) {
                             pow(GK_POINT_LEAF, 1 / features) + pow(k, 1 / features)) /
                   (double)shape[GK_A];
     gk_release_host(call, distances);
-    visits *=
-        fmin(features, 8) / 2; // As measured: a box's corners reach farther with each feature.
+    // As measured: a box's corners reach farther with each feature.
+    visits *= fmin(features, 8) / 2;
 
     const double visit =
         read * fmax(gk_step_cost(rates.steps + GK_DOUBLE_LOOP, &job->metric) / 4, 1);
     const double descending = fmax(queries, cost->least_queries) * visits * visit * (k > 0 ? 1 : 2);
     if (forced || building + descending < seconds)
-        search->skips =
-            (gk_skipping){GK_KD_TREE, (int64_t)visits + 1, forced ? INFINITY : 2 * seconds / visit};
+        search->skips = (gk_skipping){GK_KD_TREE, (int64_t)visits + 1,
+                                      forced ? INFINITY : 2 * seconds / visit, kept};
     return status;
 }
