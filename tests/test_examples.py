@@ -22,7 +22,7 @@ import gpukern
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^(<!-- not run: .*?-->\s*)?```(?:python|pycon)\n(.*?)^```", re.S | re.M)
-FOLDERS = [".", "docs", "benchmarks", "notebooks"]
+FOLDERS = [".", "docs", "docs/internals", "benchmarks", "notebooks"]
 PAGES = [page for folder in FOLDERS for page in sorted((ROOT / folder).glob("*.md"))]
 EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text())]
 MODULES = [module.name for module in pkgutil.walk_packages(gpukern.__path__, "gpukern.")]
