@@ -142,6 +142,7 @@ WEIGHTS = [1, 0, 0.3, 4, 5, 1e-3]
         (sparse.csr_array(CODES), "cosine", {}),
         *[(CODES > 0, name, {}) for name in ("jaccard", "dice", "russellrao", "yule")],
         *[(CODES, name, {}) for name in ("hamming", "dice", "king", "sqeuclidean")],
+        (np.where(CODES == 2, np.nan, CODES), "hamming", {}),
         (FLOATS, "minkowski", {"p": 3, "w": WEIGHTS}),
         (FLOATS.T, "jensenshannon", {"columns": True}),
         (Sliceable(FLOATS), "cosine", {}),

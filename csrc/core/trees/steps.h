@@ -5,8 +5,10 @@
 #include "core/trees/chain.h"
 #include "core/trees/ward.h"
 
+// The same for both zeros. No two rows share a NaN's, since hamming counts those as differing.
 GK_INLINE uint64_t gk_value_key(const gk_growth *growth, int64_t row, int64_t feature) {
-    return gk_bits_of(gk_raw(&growth->rows, row, feature) + 0.0); // The same for both zeros.
+    const double value = gk_raw(&growth->rows, row, feature);
+    return isnan(value) ? ~(uint64_t)row : gk_bits_of(value + 0.0);
 }
 
 // Finds the slot that a row shares with its duplicates. It ends up with the first of them.
