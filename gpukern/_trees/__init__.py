@@ -91,7 +91,7 @@ def linkage(
                 distances = stored.on_host(source)
                 source = Condensed(distances, source.dtype, device, stream)
             if isinstance(source, Observations) and searched.suits(source, method):
-                return searched.linkage(source, method, stages)
+                return searched.linkage(source, method, stages, device)
             tree = stored.linkage(source, method, stages, device, stream)
         if optimal_ordering:
             tree = hierarchy.optimal_leaf_ordering(tree, distances)

@@ -98,6 +98,12 @@ def test_a_matrix_that_fits_nowhere(device):
         gpukern.linkage(rows, "average", device=device)
 
 
+def test_means_that_outgrow_the_host():
+    rows = np.broadcast_to(0.0, (10**6, 10**5))
+    with pytest.raises(MemoryError, match=r"4,000,900,000,000 bytes.*fewer features"):
+        gpukern.linkage(rows, "ward", device="cpu")
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("y", [X, Y], ids=["observations", "distances"])
 def test_a_matrix_that_the_gpu_refuses_goes_to_the_host(y):
