@@ -78,6 +78,12 @@ static __device__ __forceinline__ unsigned near_pairs(const gk_metric &metric, f
         });
     } else if (metric.step == GK_COSINE_SUMS) {
         test([](const float *s, float bound) { return 1 - s[0] * rsqrtf(s[1] * s[2]) <= bound; });
+    } else if (metric.step == GK_CORRELATION_SUMS) {
+        test([](const float *s, float bound) {
+            const float a = gk_determinant(s[5], s[1], s[3], s[3]),
+                        b = gk_determinant(s[5], s[2], s[4], s[4]);
+            return 1 - gk_determinant(s[5], s[0], s[3], s[4]) * rsqrtf(a * b) <= bound;
+        });
     } else {
         const gk_row_totals unused = {};
         test([&](const float *s, float bound) {

@@ -75,7 +75,9 @@ def test_rows_that_each_sample_misses_overflow_the_lists_of_columns(device):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("metric", ["cityblock", "euclidean", "chebyshev", "hamming", "cosine"])
+@pytest.mark.parametrize(
+    "metric", ["cityblock", "euclidean", "chebyshev", "hamming", "cosine", "correlation"]
+)
 @pytest.mark.parametrize("engine", ["direct", "bits"])
 def test_gaps(device, engine, metric):
     G = with_gaps(seeded(), whole(seeded(1), (200, 40), 0, 2), -1, 0.2)

@@ -57,8 +57,11 @@ static gk_choice weigh(const chooser *choosing, gk_loop loop, effort work) {
     const gk_plan *plan = choosing->plan;
     const gk_block *block = choosing->block;
     const gk_loop_rates *rates = &plan->rates.loops[loop];
-    const double rate = rates->rate / work.cost;
     const bool on_gpu = plan->rates.split_k.tile_seconds > 0;
+    // A GPU's tile sums the shared weight too, which halves the pairs that a thread can hold.
+    if (on_gpu && loop == GK_FLOAT_LOOP && block->metric.sums == block->metric.step_sums + 2)
+        work.cost += 1;
+    const double rate = rates->rate / work.cost;
     if (rate == 0 || choosing->excluded >> loop & 1) return UNABLE;
     // Of a GPU's tiles, only the thin one takes gk_one_pass_formula.
     if (on_gpu && block->metric.step == GK_COSINE_SUMS && !block->metric.skips) return UNABLE;
