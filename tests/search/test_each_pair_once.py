@@ -120,6 +120,18 @@ def test_a_store_is_read_for_one_triangle(device):
     assert reads[0] < 0.7 * reads[1]
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize("hub", [0, 1234, 2999])
+def test_only_a_row_that_overflows_its_list_is_searched_again(device, hub):
+    X = 10.0 * np.arange(1, 3001)[:, None] + np.zeros(100)
+    X[1::30], X[hub] = np.eye(100), 0
+    route, before = Route(device, engine="direct"), _hooks.memory_use(device).current
+    with gpukern.config(memory_limit=2**23):
+        assert 0.5 < share_computed(lambda: route.radius_neighbors(X, 1, "cityblock"), X) < 0.6
+        assert _hooks.memory_use(device).peak - before <= 2**23
+        assert_exact(route, X, None, 1)
+
+
 @pytest.mark.parametrize(("limit", "most"), [(2**20, np.inf), (2**25, 0.9)])
 def test_lists_for_all_rows_keep_to_the_limit(device, limit, most):
     X, route = seeded().random((3000, 20)), Route(device, engine="direct")

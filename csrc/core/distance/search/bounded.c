@@ -87,7 +87,27 @@ static gk_status collect_fitted(walk *state) {
     return GK_OK;
 }
 
+static gk_status answer_band(walk *state, int64_t count);
+
+// Answers the lists that sufficed, and takes each panel with an overflow `again`, as its own band.
+// NOLINTNEXTLINE(misc-no-recursion): a band of one panel is never patched.
+static gk_status patch(walk *state, walk *again) {
+    gk_collector *collector = state->collector;
+    const int64_t count = state->band.lists.count, panel = collector->panel;
+    collector->bytes += state->band.room * (GK_ENTRY_BYTES + gk_delivery_bytes(state->search, 1));
+    GK_TRY(gk_band_open(state->search->call, &again->band, panel));
+    for (int64_t first = 0, i = 0; first < count; first = i) {
+        while (i < count && state->band.lengths[i] <= collector->capacity) i++;
+        const int64_t end = i < count ? i / panel * panel : count;
+        if (first < end) GK_TRY(finish(state, first, end, collector->capacity));
+        again->row = state->row + end, i = gk_min(end + panel, count);
+        if (end < count) GK_TRY(answer_band(again, i - end));
+    }
+    return GK_OK;
+}
+
 // Answers the band's queries, unless they have too many candidates.
+// NOLINTNEXTLINE(misc-no-recursion): see patch.
 static gk_status answer_band(walk *state, int64_t count) {
     const gk_search *search = state->search;
     gk_collector *collector = state->collector;
@@ -104,11 +124,18 @@ static gk_status answer_band(walk *state, int64_t count) {
     const double dearest = collector->dearest_share * (double)count * (double)search->rows;
     collector->gave_up = (double)(lengths.total * stride) > dearest + GK_FEW_CANDIDATES;
     if (collector->gave_up) return GK_OK;
+    int64_t overflows = 0;
     for (int64_t i = 0; i < count; i++) {
         const int64_t length = band->lengths[i];
+        overflows += length > collector->capacity;
         band->needs[i] = preview ? gk_likely_length(length, preview) : gk_max(length, search->k);
     }
-    return collect_fitted(state);
+    if (preview || overflows > collector->patches || count <= collector->panel)
+        return collect_fitted(state);
+    walk again = {.search = state->search, .collector = collector};
+    const gk_status status = patch(state, &again);
+    gk_band_close(search->call, &again.band);
+    return status;
 }
 
 static gk_status walk_bands(walk *state) {

@@ -16,6 +16,7 @@ struct gk_collector {
     int64_t capacity; // Of a list, at first.
     int64_t preview;  // If not 0, a first pass counts over one row in so many, to size the lists.
     int64_t bytes;    // The working memory in use, apart from the lists' entries.
+    int64_t patches;  // If at most so many lists overflow, only their panels are collected again.
     // If a band's candidates are more than this share of its pairs, the walk is given up there.
     double dearest_share;
     bool fills;   // Every list comes out exactly full, so their lengths need not be read.

@@ -47,13 +47,14 @@ static gk_status collect(gk_collector *collector, int64_t first, int64_t stride,
     const bool mutual = search->job->self && lists->count == search->rows;
     selector to = {{.open = open_block, .undo = gk_roll_back}, search, lists, self->row + first};
     gk_region region = {to.row, lists->count, 0, search->rows, mutual ? 1 : GK_ALL_PAIRS};
-    // Cramped lists are tried on the first rows. If those overflow, most others are likely to.
-    if (self->cramped && !lists->starts) {
+    // Cramped lists are tried on the first rows, and given up unless overflows seem to be rare.
+    if (mutual && self->cramped && !lists->starts) {
         gk_lengths lengths;
         region.rows = self->driver.plan.rows;
         GK_TRY(gk_walk(&self->driver, &to.consumer, region));
         GK_TRY(gk_band_measure(search->call, self->band, 0, region.rows, &lengths));
-        collector->gave_up = lengths.longest > lists->capacity;
+        collector->gave_up = lengths.longest > lists->capacity &&
+                             lengths.total - lengths.longest > lists->capacity * region.rows / 8;
         region.row = region.rows;
         region.rows = collector->gave_up ? 0 : search->rows - region.row;
     }
@@ -67,6 +68,7 @@ static gk_status walk_bands(radius_collector *self, int64_t band, int64_t capaci
                        .panel = plan->rates.panel,
                        .capacity = capacity,
                        .bytes = 2 * plan->pack_bytes + plan->sum_bytes + band * GK_BAND_BYTES,
+                       .patches = band / plan->rows / 4, // Each may read all the rows twice.
                        .dearest_share = 1,
                        .start = start,
                        .collect = collect};
@@ -93,7 +95,6 @@ static gk_status answer(radius_collector *self) {
         call->total = total / 2;
         GK_TRY(walk_bands(self, search->rows, afforded));
         if (!self->collector.gave_up) return GK_OK;
-        self->cramped = false;
         call->total = total;
     }
     return walk_bands(self, plan->rows, capacity);
