@@ -1,5 +1,6 @@
 // Runs the stages of a k-d tree (core/distance/search/kd_tree.h).
 #include "core/distance/search/descend.h"
+#include "core/distance/search/visits.h"
 #include "search/search.cuh"
 
 constexpr int KD_THREADS = 128;
@@ -22,7 +23,9 @@ gk_status gk_cuda_kd_stage(gk_call *call, const gk_kd_job *job) {
         return gk_cuda_sort_lists(call, &job->nodes, {job->nodes.capacity, 0, false, 0, 0});
     const bool descends = job->stage == GK_DESCEND,
                of_rows = job->stage == GK_MAP || job->stage == GK_KEY;
-    const int64_t shared = descends ? 1 : job->screen.metric.features / (of_rows ? 4 : 1);
+    const int64_t shared = descends || job->stage == GK_RANK ? 1
+                           : job->stage == GK_CUT            ? 32
+                                                  : job->screen.metric.features / (of_rows ? 4 : 1);
     const int lanes = int(gk_min(gk_power_of_two_from(shared), 32));
     const int64_t blocks = gk_ceil_div(job->count * lanes, KD_THREADS);
     const int64_t most = gk_max(int64_t(LAUNCH_TERMS / job->terms) * lanes / KD_THREADS,

@@ -12,15 +12,16 @@ static __global__ void __launch_bounds__(STREAM_THREADS, STREAM_BLOCKS)
     if (!gk_start_stream(job)) return;
     const float own[2] = {highs[gk_query_of_thread(0)], highs[gk_query_of_thread(1)]};
     float least[2] = {GK_NEVER, GK_NEVER};
-    int seen = 0; // Panels, of the groups in hand.
+    int seen = 0, left = panels_of_block(job); // Panels: of the groups in hand, and of the block.
     gk_stream_rows<KIND>(
         job,
         [&](int half, float score, float high) {
             least[half] = fminf(least[half], gk_upper_score(KIND, score, high, own[half]));
         },
         [&](int panel) {
-            if (++seen < group_panels && panel + 1 < job.panels) return;
-            const int group = panel / group_panels * GK_PANEL_GROUPS + int(threadIdx.x % 4);
+            if (--left > 0 && (job.visits.count || ++seen < group_panels)) return;
+            const int run = job.visits.count ? int(blockIdx.y) : panel / group_panels;
+            const int group = run * GK_PANEL_GROUPS + int(threadIdx.x % 4);
 #pragma unroll
             for (int half = 0; half < 2; half++) {
                 minima[gk_query_of_thread(half) * groups + group] = least[half];
@@ -88,12 +89,15 @@ static __global__ void __launch_bounds__(32)
     constexpr unsigned SIGN = 1U << 31;
     unsigned *keys = (unsigned *)gk_stages; // A lane reads only the keys that it wrote.
     const int64_t query = blockIdx.x;
-    const int groups = int(screen.groups);
+    const int64_t i = screen.queries.origins[query],
+                  runs = screen.visits.count ? screen.visits.lengths[query / GK_QUERY_PANEL]
+                                             : GK_MOST_GROUPS;
+    const int groups = int(gk_min(screen.groups, runs * GK_PANEL_GROUPS));
     const gk_screen_terms terms = {screen.queries.low[query], screen.queries.high[query]};
     float kth = GK_NEVER;
     if (k > 0 && k <= groups && query < screen.queries.given.count) {
         for (int at = int(threadIdx.x); at < groups; at += 32) {
-            const unsigned bits = __float_as_uint(screen.minima[query * groups + at]);
+            const unsigned bits = __float_as_uint(screen.minima[query * screen.groups + at]);
             keys[at] = bits & SIGN ? ~bits : bits | SIGN; // They order as the floats do.
         }
         unsigned key = 0;
@@ -105,11 +109,11 @@ static __global__ void __launch_bounds__(32)
         }
         kth = __uint_as_float(key & SIGN ? key ^ SIGN : ~key);
     }
-    double &radius = bounds[gk_min(query, screen.queries.given.count - 1)];
+    double &radius = bounds[gk_min(i, screen.queries.given.count - 1)];
     if (k > 0 && threadIdx.x == 0 && query < screen.queries.given.count) radius = INFINITY;
     const double size = k > 0 ? gk_size_beyond(&screen, kth, terms) : gk_size_at(&screen, radius);
     if (threadIdx.x > 0) return;
-    const gk_limit limit = screen.limits[query] = gk_limit_for(screen.kind, size, terms);
+    const gk_limit limit = screen.limits[i] = gk_limit_for(screen.kind, size, terms);
     if (query >= screen.ranking.capacity) return;
     screen.ranking.entries[query] = {gk_reach(screen.kind, size, limit), query};
     if (query == 0) *screen.ranking.lengths = screen.ranking.capacity;
@@ -158,11 +162,15 @@ static gk_status stream(gk_call *call, void (*kernel)(gk_stream_job, Parameters.
                          count,
                          int(panels),
                          0,
-                         screen->folded};
+                         screen->folded,
+                         screen->visits};
     const int64_t blocks = gk_ceil_div(count, hopper ? HOPPER_QUERIES : TILE);
     job.panels_per_block =
-        share_panels(job, int(unit), blocks, card->multiprocessors * (hopper ? 1 : 2));
-    const dim3 grid(unsigned(blocks), unsigned(gk_ceil_div(panels, job.panels_per_block)));
+        share_panels(job, int(gk_max(unit, 1)), blocks, card->multiprocessors * (hopper ? 1 : 2));
+    dim3 grid(unsigned(blocks), unsigned(gk_ceil_div(panels, job.panels_per_block)));
+    // Lists of visits differ in length. In the bound step, each thread block has one run.
+    if (job.visits.count)
+        grid.y = unsigned(unit ? gk_max(grid.y, 4) : screen->groups / GK_PANEL_GROUPS);
     kernel<<<grid, threads, bytes, gk_stream(call)>>>(job, arguments...);
     return gk_launched();
 }

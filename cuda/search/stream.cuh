@@ -17,7 +17,8 @@ struct gk_stream_job {
     int k_tiles, features;
     int64_t count;                // Of queries.
     int panels, panels_per_block; // Of the rows, which blockIdx.y shares out.
-    bool folded; // The rows are the queries, and a panel of queries meets no later ones.
+    bool folded;     // The rows are the queries, and a panel of queries meets no later ones.
+    gk_lists visits; // The screen's. If there are any, blockIdx.y deals out their panels in turn.
 };
 
 // On Hopper a block has four warpgroups for its queries, and a fifth that loads. Elsewhere it has
@@ -42,7 +43,19 @@ static __device__ __forceinline__ int first_panel(const gk_stream_job &job) {
     return int(blockIdx.y) * job.panels_per_block;
 }
 
+// The block's n-th panel.
+static __device__ __forceinline__ int panel_at(const gk_stream_job &job, int n) {
+    if (!job.visits.count) return first_panel(job) + n;
+    const gk_neighbour *list =
+        job.visits.entries + blockIdx.x * STREAM_QUERIES / GK_QUERY_PANEL * job.visits.capacity;
+    return int(list[blockIdx.y + n * gridDim.y].index);
+}
+
 static __device__ __forceinline__ int panels_of_block(const gk_stream_job &job) {
+    if (job.visits.count)
+        return int(job.visits.lengths[blockIdx.x * STREAM_QUERIES / GK_QUERY_PANEL] + gridDim.y -
+                   1 - blockIdx.y) /
+               int(gridDim.y);
     const int reached = int(gk_round_up((blockIdx.x + 1) * STREAM_QUERIES, GK_QUERY_PANEL) / TILE);
     const int end = job.folded ? min(job.panels, reached) : job.panels;
     return min(end - first_panel(job), job.panels_per_block);
@@ -124,6 +137,8 @@ struct mbarrier {
 static __shared__ mbarrier full[HOPPER_STAGES], empty[HOPPER_STAGES];
 static __shared__ __align__(16) float staged_terms[HOPPER_STAGES][TILE];
 static __shared__ __align__(16) int32_t staged_labels[HOPPER_STAGES][TILE];
+static __shared__ int
+    staged_panels[HOPPER_THREADS]; // So that loads need not wait for the first visits.
 
 // The warpgroups that have queries, 64 each.
 static __device__ __forceinline__ int busy_warpgroups(const gk_stream_job &job) {
@@ -131,13 +146,13 @@ static __device__ __forceinline__ int busy_warpgroups(const gk_stream_job &job) 
 }
 
 static __device__ __forceinline__ void issue_loads(const gk_stream_job &job) {
-    const int query_bytes = busy_warpgroups(job) * (SLAB / 2),
-              end = first_panel(job) + panels_of_block(job);
+    const int query_bytes = busy_warpgroups(job) * (SLAB / 2), panels = panels_of_block(job);
     // If each stage always has the same k-tile, its queries need not be loaded again.
     const bool resident = HOPPER_STAGES % job.k_tiles == 0;
     const char *queries = job.queries + 2LL * blockIdx.x * job.k_tiles * SLAB;
-    const char *rows = job.rows + int64_t(first_panel(job)) * job.k_tiles * SLAB;
-    for (int panel = first_panel(job), step = 0; panel < end; panel++) {
+    for (int n = 0, step = 0; n < panels; n++) {
+        const int panel = n < HOPPER_THREADS ? staged_panels[n] : panel_at(job, n);
+        const char *rows = job.rows + int64_t(panel) * job.k_tiles * SLAB;
         for (int k_tile = 0; k_tile < job.k_tiles; k_tile++, step++, rows += SLAB) {
             const int stage = step % HOPPER_STAGES, lap = step / HOPPER_STAGES;
             const int bytes = lap > 0 && resident ? 0 : query_bytes;
@@ -160,6 +175,8 @@ static __device__ __forceinline__ void issue_loads(const gk_stream_job &job) {
 // Every thread calls this first. False for those that have no queries, whose work is then done.
 static __device__ __forceinline__ bool gk_start_stream(const gk_stream_job &job) {
     if (panels_of_block(job) <= 0) return false;
+    if (int(threadIdx.x) < panels_of_block(job))
+        staged_panels[threadIdx.x] = panel_at(job, int(threadIdx.x));
     if (threadIdx.x == 0) {
         for (int stage = 0; stage < HOPPER_STAGES; stage++)
             full[stage].start(1), empty[stage].start(4 * busy_warpgroups(job));
@@ -202,7 +219,7 @@ static __device__ __forceinline__ void gk_stream_rows(const gk_stream_job &job, 
         else
             take_scores<KIND, false>(sums, staged_terms[last], nullptr, own, take);
         release(step - 1);
-        finish(first_panel(job) + panel);
+        finish(panel_at(job, panel));
     }
 }
 
@@ -215,17 +232,19 @@ static __device__ __forceinline__ bool gk_start_stream(const gk_stream_job &job)
 template <gk_screen_kind KIND, class Take, class Finish>
 static __device__ __forceinline__ void gk_stream_rows(const gk_stream_job &job, Take take,
                                                       Finish finish) {
-    const int first = first_panel(job), panels = panels_of_block(job);
+    const int panels = panels_of_block(job);
     gk_scores<KIND> sums = {};
     gk_pipeline<SLAB, TENSOR_STAGES>(
         panels * job.k_tiles,
         [&](int step) {
             return gk_slabs{job.queries +
                                 (int64_t(blockIdx.x) * job.k_tiles + step % job.k_tiles) * SLAB,
-                            job.rows + (int64_t(first) * job.k_tiles + step) * SLAB};
+                            job.rows + (int64_t(panel_at(job, step / job.k_tiles)) * job.k_tiles +
+                                        step % job.k_tiles) *
+                                           SLAB};
         },
         [&](int step, gk_slabs slabs) {
-            const int panel = first + step / job.k_tiles, k_tile = step % job.k_tiles;
+            const int panel = panel_at(job, step / job.k_tiles), k_tile = step % job.k_tiles;
             gk_score<KIND>(sums, slabs, k_tile, job.features);
             if (k_tile + 1 < job.k_tiles) return;
             const int64_t at = int64_t(panel) * TILE;

@@ -102,6 +102,9 @@ JOBS = {
     "k-d tree": lambda on: on.forcing("k-d tree").radius_neighbors(
         FLOATS[:, :3], 0.01, "cosine", queries=FLOATS[:40, :3]
     )[:2],
+    "skipping screen": lambda on: on.forcing("skipping screen").kneighbors(
+        FLOATS[:, :9], 3, "cosine", queries=FLOATS[:40, :9]
+    ),
     "screen-cityblock": lambda on: on.forcing("screen").kneighbors(FLOATS, 3, "cityblock"),
     "screen-booleans": lambda on: on.forcing("screen").kneighbors(CODES > 0, 3, "jaccard"),
     "screen-radius": lambda on: on.forcing("overflowing screen").radius_neighbors(FLOATS, 8)[:2],

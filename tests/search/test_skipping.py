@@ -13,7 +13,6 @@ import gpukern
 from gpukern import _hooks
 
 SCREENED = ["euclidean", "sqeuclidean", "cosine", "correlation", "cityblock"]
-ENGINES = ["k-d tree"]
 METRICS = {"k-d tree": [*SCREENED, "chebyshev", "minkowski"], "skipping screen": SCREENED}
 SHAPES = KINDS | {
     "clusters": lambda rng, X: X + 30 * X[rng.integers(5, size=len(X))],
@@ -34,7 +33,7 @@ def route(request):
     return ROUTES[request.param]
 
 
-@pytest.fixture(params=ENGINES)
+@pytest.fixture(params=METRICS)
 def skipping(request, route):
     return route.forcing(request.param)
 
@@ -76,6 +75,8 @@ def test_ties_go_to_the_lower_index(skipping, limit):
     X = whole(rng, (1100, 2), 0, 20, np.float64)
     X[rng.random(len(X)) < 0.3] = 7
     X[::50], X[3, 0], X[800, 0] = np.nan, np.inf, 1e6
+    if limit and (skipping.device, skipping.engine) == ("cuda", "skipping screen"):
+        limit *= 8  # For the lists of one panel of queries.
     with gpukern.config(memory_limit=limit):
         assert_exact(skipping, X, 9, 2)
         assert skipping.engines == {skipping.engine}
@@ -146,3 +147,25 @@ def test_an_index_builds_its_tree_once(device, metric):
         np.testing.assert_array_equal(
             index.kneighbors(1, queries=queries)[1][:, 0], matrix.argmin(1)
         )
+
+
+def test_the_plan_screens_only_the_near_tiles_of_clusters(route):
+    rng, rows = seeded(), 600_000 if route.device == "cuda" else 20_000
+    labels = rng.integers(30, size=rows)
+    X = (3 * rng.normal(size=(30, 40))[labels] + rng.normal(size=(rows, 40))).astype(np.float32)
+    found = route.kneighbors(X, 5)
+    assert route.engines == {"skipping screen"}
+    expected = check_kneighbors(route, X, 6, queries=X[:20])
+    for actual, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(actual[:20], wanted[:, 1:], rtol=1e-12)
+
+
+@pytest.mark.parametrize("shape", ["clusters", "line", "lattice"])
+def test_many_panels_give_what_the_whole_screen_gives(route, shape):
+    rng = seeded(shape)
+    X = SHAPES[shape](rng, rng.normal(size=(30_000 if route.device == "cuda" else 3000, 6)))
+    X[5], X[9] = 1e7, np.nan
+    for options in [{}, {"groups": X[:, 0] > np.nanmedian(X[:, 0])}, {"queries": X[::3] + 0.5}]:
+        found = route.forcing("skipping screen").kneighbors(X, 7, **options)
+        expected = route.forcing("screen").kneighbors(X, 7, **options)
+        np.testing.assert_array_equal(found[1], expected[1])

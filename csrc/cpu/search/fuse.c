@@ -2,6 +2,7 @@
 //
 // While bounds tighten, no two tiles of a round share a query, so lists need no locks. A query's
 // rounds do not depend on the threads, and so neither does the moment of giving up.
+#include "core/distance/search/visits.h"
 #include "cpu/pool.h"
 #include "cpu/search/search.h"
 
@@ -37,6 +38,25 @@ double gk_cpu_screen_rate(const gk_call *call, gk_screen_kind kind) {
     return kernels->rates.of[loop_of(kind)] * (double)gk_value_bits(kind) / 8;
 }
 
+// Takes block `index` of the queries through `count` rows from `first` on.
+static void screen_tile(walker *work, int64_t index, int64_t first, int64_t count, bool mutual) {
+    const int64_t last_query = gk_min((index + 1) * work->down, work->queries);
+    const int64_t last_row = gk_min(first + count, work->rows);
+    int64_t measured = 0;
+    gk_strip strip;
+    strip.two_way = mutual && work->lists.k;
+    for (strip.query = index * work->down; strip.query < last_query;
+         strip.query += GK_STRIP_QUERIES) {
+        strip.queries = gk_min(GK_STRIP_QUERIES, last_query - strip.query);
+        for (strip.position = first; strip.position < last_row;
+             strip.position += work->kernels->panel) {
+            work->kernels->screen(work->lists.screen, &strip);
+            measured += gk_list_hits(&work->lists, &strip, work->kernels->panel, mutual);
+        }
+    }
+    __atomic_fetch_add(&work->measured, measured, __ATOMIC_RELAXED);
+}
+
 // In a symmetric walk, round r pairs the blocks whose numbers add up to r, as in a tournament.
 static void tile_task(void *context, int64_t tile) {
     walker *work = context;
@@ -44,22 +64,25 @@ static void tile_task(void *context, int64_t tile) {
     const int64_t block = work->symmetric ? (work->round + work->blocks - index) % work->blocks
                                           : work->round * work->abreast + tile / work->blocks;
     if (work->symmetric && block < index) return;
-    const int64_t last_query = gk_min((index + 1) * work->down, work->queries);
-    const int64_t last_row = gk_min((block + 1) * work->across, work->rows);
-    int64_t measured = 0;
-    gk_strip strip;
-    const bool mutual = work->symmetric && block != index;
-    strip.two_way = mutual && work->lists.k;
-    for (strip.query = index * work->down; strip.query < last_query;
-         strip.query += GK_STRIP_QUERIES) {
-        strip.queries = gk_min(GK_STRIP_QUERIES, last_query - strip.query);
-        for (strip.position = block * work->across; strip.position < last_row;
-             strip.position += work->kernels->panel) {
-            work->kernels->screen(work->lists.screen, &strip);
-            measured += gk_list_hits(&work->lists, &strip, work->kernels->panel, mutual);
-        }
+    screen_tile(work, index, block * work->across, work->across, work->symmetric && block != index);
+}
+
+// A round takes the next panels of a block's list of visits, as long as any of its limits admits
+// them.
+static void visit_task(void *context, int64_t index) {
+    walker *work = context;
+    const gk_screen *screen = work->lists.screen;
+    const int64_t each = work->across / GK_SCREEN_PANEL,
+                  end = gk_min((work->round + 1) * each, screen->visits.lengths[index]);
+    for (int64_t at = work->round * each; at < end; at++) {
+        const gk_neighbour next = gk_list_entries(&screen->visits, index)[at];
+        int64_t query = index * work->down, last = query + work->down;
+        while (query < last &&
+               gk_size_admitted(screen->limits[query], screen->queries.low[query]) < next.distance)
+            query++;
+        if (query == last) return;
+        screen_tile(work, index, next.index * GK_SCREEN_PANEL, GK_SCREEN_PANEL, false);
     }
-    __atomic_fetch_add(&work->measured, measured, __ATOMIC_RELAXED);
 }
 
 static void settle_task(void *lists, int64_t query) {
@@ -73,6 +96,8 @@ static void cut_tiles(walker *work, int threads) {
     if (work->symmetric) {
         const int64_t share = gk_ceil_div(work->rows, LEAST_BLOCKS);
         work->down = work->across = gk_min(work->across, gk_round_up(share, GK_SCREEN_PANEL));
+    } else if (work->lists.screen->visits.count) {
+        work->down = GK_SCREEN_PANEL;
     } else if (!work->lists.k && work->queries <= GK_STRIP_QUERIES) {
         work->down = GK_STRIP_QUERIES, work->abreast = ABREAST;
     } else {
@@ -100,8 +125,8 @@ gk_status gk_cpu_fuse(gk_call *call, const gk_screen *screen, gk_fused_walk *wal
         const int64_t rows = gk_min(width, work.rows - work.round * width);
         const double pairs = queries * (double)rows;
         work.measured = 0;
-        GK_TRY(
-            gk_parallel(call, gk_threads_for(call, pairs * pair_seconds), tiles, tile_task, &work));
+        GK_TRY(gk_parallel(call, gk_threads_for(call, pairs * pair_seconds), tiles,
+                           screen->visits.count ? visit_task : tile_task, &work));
         walk->credit += pairs * walk->earning - (double)work.measured;
         if (walk->credit < 0) return GK_OK;
         gk_advance(call, work.queries * rows * screen->metric.features);

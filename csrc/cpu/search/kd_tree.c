@@ -1,5 +1,6 @@
 // Runs the stages of a k-d tree (core/distance/search/kd_tree.h).
 #include "core/distance/search/descend.h"
+#include "core/distance/search/visits.h"
 #include "cpu/pool.h"
 #include "cpu/search/search.h"
 

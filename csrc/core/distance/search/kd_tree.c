@@ -2,8 +2,9 @@
 #include "core/distance/search/search.h"
 
 int64_t gk_tree_bytes(int64_t features, int64_t leaf) {
-    const int64_t node = 18 * features + 12; // With empty ones, there are up to four for a leaf.
-    return 8 * features + 4 + GK_ENTRY_BYTES + (int64_t)sizeof(gk_row_map) + 4 * node / leaf + 1;
+    const int64_t node = 26 * features + 20; // With empty ones, there are up to four for a leaf.
+    return (leaf == GK_POINT_LEAF) * 8 * features + 4 + GK_ENTRY_BYTES +
+           (int64_t)sizeof(gk_row_map) + 4 * node / leaf + 1;
 }
 
 gk_status gk_stage_of(gk_call *call, gk_kd_job *job, gk_stage stage, int64_t count, int64_t rows) {
@@ -24,7 +25,7 @@ static gk_status run_stages(gk_call *call, gk_kd_job *job) {
     }
     for (; job->level >= 0; job->level--)
         GK_TRY(gk_stage_of(call, job, GK_ENCLOSE, 1LL << job->level, leaf));
-    return GK_OK;
+    return job->tree.points ? GK_OK : gk_stage_of(call, job, GK_BALL, 3 * (1LL << depth) / 2, leaf);
 }
 
 int64_t gk_place_tree(gk_kd_job *job, char *memory) {
@@ -32,12 +33,14 @@ int64_t gk_place_tree(gk_kd_job *job, char *memory) {
     const int64_t rows = tree->rows.count, features = job->screen.metric.features;
     for (tree->depth = 0; tree->leaf << tree->depth < rows;) tree->depth++;
     const int64_t nodes = 2LL << tree->depth, words = gk_round_up(rows, 2) + 2 * nodes;
+    const bool points = tree->leaf == GK_POINT_LEAF;
     if (memory) {
         tree->order = (int32_t *)memory, tree->boxes = (double *)(tree->order + words);
         tree->lowest = tree->order + rows, tree->labels = tree->lowest + nodes;
-        tree->points = tree->boxes + 2 * nodes * features;
+        tree->points = points ? tree->boxes + 2 * nodes * features : NULL;
     }
-    return 4 * words + 8 * (2 * nodes + rows) * features;
+    return 4 * words + 8 * (points ? (2 * nodes + rows) * features
+                                   : (nodes + GK_RANKED_TOGETHER) * (3 * features + 1));
 }
 
 gk_status gk_build_tree(gk_call *call, gk_kd_job *job) {

@@ -8,26 +8,37 @@
 #include "core/distance/epilogue/rooted.h"
 #include "core/distance/search/bounds.h"
 
-// The rows in a leaf, and the label of a node whose rows have several.
+// The rows in a leaf, unless it is a panel of the screen; and the label of a node that has several.
 enum { GK_POINT_LEAF = 16, GK_MIXED = INT32_MIN };
 enum { GK_ROW_TERMS = 4 }; // Dealing with a row takes as long as reading so many more features.
+enum { GK_RANKED_TOGETHER = 16 }; // Neighbouring items of GK_RANK have so many panels of rows.
 
 typedef struct {
     gk_rows rows;
     const int32_t *given_labels; // Or NULL.
     int64_t leaf, depth;         // The positions in a leaf, and the level of the leaves.
     int32_t *order;              // The row at each position.
-    double *points;              // The mapped rows in that order.
+    double *points;              // The mapped rows in that order; NULL if leaves are panels.
     double *boxes;               // See gk_box_at.
     int32_t *lowest, *labels;    // Each node's lowest row, and the label that all its rows have.
 } gk_kd_tree;
 
-// A stage does one thing for each of many items, in any order: see gk_run_stage and descend.h.
+// A stage does one thing for each of many items, in any order. see gk_run_stage and descend.h.
 // GK_SPLIT is the back end's own. It moves the lesser keys of each node's list into its first half.
-typedef enum { GK_MAP, GK_AIM, GK_KEY, GK_SPLIT, GK_ENCLOSE, GK_DESCEND } gk_stage;
+typedef enum {
+    GK_MAP,
+    GK_AIM,
+    GK_KEY,
+    GK_SPLIT,
+    GK_ENCLOSE,
+    GK_BALL,
+    GK_DESCEND,
+    GK_RANK,
+    GK_CUT
+} gk_stage;
 
 struct gk_kd_job {
-    gk_screen screen; // Only its metric, weights and `single`.
+    gk_screen screen; // For a descent, only its metric, weights and `single`.
     gk_kd_tree tree, queries;
     gk_stage stage;
     int64_t count, level; // Of the stage's items; and of the tree, as it is built.
@@ -63,10 +74,14 @@ GK_INLINE int64_t gk_kd_row(const gk_kd_job *job, int64_t position) {
     return job->level ? job->nodes.entries[position].index : position;
 }
 
-// A node has each feature's least value that is not NaN, and then each greatest.
+// A node has each feature's least value that is not NaN, and then each greatest. Panels also have
+// a ball's centre and then its radius, and are interleaved, since many are compared at once.
 GK_INLINE double *gk_box_at(const gk_kd_job *job, const gk_kd_tree *tree, int64_t node, int part,
                             int64_t feature) {
-    return tree->boxes + (2 * node + part) * job->screen.metric.features + feature;
+    const int64_t features = job->screen.metric.features, at = part * features + feature;
+    if (tree->points) return tree->boxes + 2 * node * features + at;
+    return tree->boxes + node +
+           at * ((2LL << tree->depth) + GK_RANKED_TOGETHER); // Padded, for the caches.
 }
 
 GK_INLINE void gk_map_row(const gk_kd_job *job, int64_t row, gk_lanes of) {
@@ -91,8 +106,11 @@ GK_INLINE double gk_kd_difference(const gk_kd_job *job, int64_t a, int64_t b, in
     return isfinite(difference) ? difference * sqrt(gk_kd_weight(job, feature)) : 0;
 }
 
-// Finds the axis along which some pseudo-random pairs of a node's rows differ most.
+// Finds a direction in which a node's rows spread widely, from pseudo-random pairs of them. For
+// points it is the axis along which those differ most, since that keeps boxes tight. For panels it
+// is the sum of their differences, each turned to agree with the sum so far.
 GK_INLINE void gk_aim(const gk_kd_job *job, int64_t node, gk_lanes of) {
+    const bool axial = job->tree.points;
     const int64_t first = node * job->nodes.capacity;
     const int64_t count = gk_min(job->nodes.capacity, job->tree.rows.count - first);
     double *direction = job->directions + node * job->screen.metric.features, widest = 0;
@@ -100,11 +118,19 @@ GK_INLINE void gk_aim(const gk_kd_job *job, int64_t node, gk_lanes of) {
     for (uint32_t pair = 1; pair <= 16; pair++) {
         const int64_t a = gk_kd_row(job, first + ((int64_t)(pair * 0xc13fa9a9U) * count >> 32));
         const int64_t b = gk_kd_row(job, first + ((int64_t)(pair * 0x91e10da5U) * count >> 32));
-        GK_FOR_FEATURES (f) direction[f] += fabs(gk_kd_difference(job, a, b, f));
+        double along = 0;
+        if (!axial)
+            GK_FOR_FEATURES (f) along += direction[f] * gk_kd_difference(job, a, b, f);
+        along = gk_join_lanes(GK_ABS, along, of.lanes);
+        GK_FOR_FEATURES (f) {
+            const double difference = gk_kd_difference(job, a, b, f);
+            direction[f] += (axial ? difference : along) < 0 ? -difference : difference;
+        }
     }
     GK_FOR_FEATURES (f) widest = fmax(widest, direction[f]);
     widest = gk_join_lanes(GK_MAX, widest, of.lanes);
-    GK_FOR_FEATURES (f) direction[f] = direction[f] == widest;
+    GK_FOR_FEATURES (f)
+        direction[f] = axial ? direction[f] == widest : direction[f] * sqrt(gk_kd_weight(job, f));
     if (of.lane == 0) job->nodes.lengths[node] = count;
 }
 
@@ -134,7 +160,7 @@ GK_INLINE void gk_enclose(const gk_kd_job *job, int64_t item, gk_lanes of) {
                 inner ? *gk_box_at(job, tree, at, 0, f) : gk_kd_value(job, gk_kd_row(job, at), f);
             low = fmin(low, value),
             high = fmax(high, inner ? *gk_box_at(job, tree, at, 1, f) : value);
-            if (!inner) tree->points[at * job->screen.metric.features + f] = value;
+            if (!inner && tree->points) tree->points[at * job->screen.metric.features + f] = value;
         }
         *gk_box_at(job, tree, node, 0, f) = low, *gk_box_at(job, tree, node, 1, f) = high;
     }
@@ -150,11 +176,4 @@ GK_INLINE void gk_enclose(const gk_kd_job *job, int64_t item, gk_lanes of) {
         common = at == first || label == common ? label : GK_MIXED;
     }
     tree->lowest[node] = lowest, tree->labels[node] = common;
-}
-
-GK_INLINE void gk_run_stage(const gk_kd_job *job, int64_t item, gk_lanes of) {
-    if (job->stage == GK_MAP) gk_map_row(job, item, of);
-    if (job->stage == GK_AIM) gk_aim(job, item, of);
-    if (job->stage == GK_KEY) gk_find_key(job, item, of);
-    if (job->stage == GK_ENCLOSE) gk_enclose(job, item, of);
 }

@@ -108,6 +108,8 @@ static gk_status pack(gk_screener *self, gk_screen_side *side, bool scrambled) {
     const int64_t panel = side == &self->screen.rows ? GK_SCREEN_PANEL : self->collector.panel;
     side->positions = gk_round_up(side->given.count, panel);
     side->scramble = scrambled ? scramble_for(side->given.count) : 1;
+    if (self->skips)
+        GK_TRY(side == &self->screen.rows ? gk_order_side(self, GK_B) : gk_list_visits(self));
     GK_TRY(self->ops->pack(self->search->call, &self->screen, side));
     const bool balances =
         self->screen.metric.is_dot && side == &self->screen.queries && !self->search->job->self;
@@ -151,6 +153,8 @@ static gk_status start(gk_collector *collector, gk_band *band, int64_t row) {
     if (self->method != GK_IN_STEPS)
         return search->k && self->stride ? bound_by_sample(self, band, row) : GK_OK;
     GK_TRY(pack(self, &screen->queries, false));
+    self->lists = band, self->row = row;
+    if (self->skips) return gk_bound_visits(self, band->lists.bounds);
     if (self->folds) {
         GK_TRY(gk_band_open(call, &self->ranking, 1));
         GK_TRY(gk_band_reset(call, &self->ranking, 1, count));
@@ -171,8 +175,8 @@ static gk_status fuse(gk_screener *self, int64_t first, int64_t stride, gk_selec
     gk_screen *screen = &self->screen;
     gk_fused_walk *walk = &self->fused;
     const int64_t count = selection.lists.count;
-    walk->symmetric = search->job->self && !search->radii && count == search->rows &&
-                      self->chunk == search->rows && stride == 1;
+    walk->symmetric = search->job->self && !self->skips && !search->radii &&
+                      count == search->rows && self->chunk == search->rows && stride == 1;
     screen->queries.given = gk_subrows(self->band, first, count, 0);
     screen->queries.given_labels = selection.excluded.queries;
     GK_TRY(pack(self, &screen->queries, walk->symmetric));
@@ -215,12 +219,22 @@ static gk_status fold(gk_screener *self, const gk_selection *selection) {
     return call->backend->memory->zero(call, lists->marks, 8 * lists->count);
 }
 
+// The queries are out of order, so it takes the whole band. Lists that are not asked for have no
+// room.
+static gk_status visit(gk_screener *self) {
+    const gk_selection all = gk_selection_at(self->search, self->lists->lists, self->row);
+    GK_TRY(
+        self->ops->collect(self->search->call, &self->screen, 0, panels_of(self, 1), &all.lists));
+    return self->ops->refine(self->search->call, &self->screen, 0, &all, all.lists.capacity);
+}
+
 static gk_status collect(gk_collector *collector, int64_t first, int64_t stride,
                          const gk_selection *selection) {
     gk_screener *self = (gk_screener *)collector;
     gk_call *call = self->search->call;
     if (self->method == GK_SCAN) return self->ops->scan(call, &self->screen, stride, selection);
     if (self->method == GK_FUSED) return fuse(self, first, stride, *selection);
+    if (self->skips) return collector->gave_up ? GK_OK : visit(self);
     const bool folds = self->folds && collector->whole;
     if (folds != self->folded) GK_TRY(reorder_queries(self, folds));
     if (folds) return fold(self, selection);
@@ -231,7 +245,7 @@ static gk_status collect(gk_collector *collector, int64_t first, int64_t stride,
 static gk_status refine(gk_collector *collector, int64_t first, const gk_selection *selection,
                         int64_t longest) {
     gk_screener *self = (gk_screener *)collector;
-    if (self->method != GK_IN_STEPS || self->folded) return GK_OK;
+    if (self->method != GK_IN_STEPS || self->folded || self->skips) return GK_OK;
     return self->ops->refine(self->search->call, &self->screen, first, selection, longest);
 }
 
@@ -268,6 +282,7 @@ static gk_screener screener_for(gk_search *search, gk_screen_kind kind) {
         .search = search,
         .ops = search->call->backend->search,
         .screen = {.metric = search->job->metric, .kind = kind, .single = search->result.single},
+        .skips = search->skips.engine == GK_SKIPPING_SCREEN,
         .k = search->k + (search->job->self && !search->labels[GK_B]),
         .cursors = {{GK_A, .plain = true}, {GK_B, .plain = true}}};
 }
@@ -282,7 +297,10 @@ static gk_status attempt(gk_search *search, gk_screen_kind kind, bool kept) {
 
     const int64_t answered = search->answered;
     const gk_status status = run(&self);
-    if (search->answered > answered) call->engines |= 1U << GK_SCREEN;
+    if (search->answered > answered)
+        call->engines |= 1U << (self.skips ? GK_SKIPPING_SCREEN : GK_SCREEN);
+    for (int side = GK_A; side <= GK_B; side++) gk_release(call, self.trees[side].tree.order);
+    gk_band_close(call, &self.visits);
     gk_release(call, self.memory);
     gk_band_close(call, &self.ranking);
     gk_cursor_close(call, &self.cursors[GK_A]);
@@ -295,6 +313,8 @@ gk_status gk_search_screened(gk_search *search) {
     const gk_job *job = search->job;
     gk_screen_kind kind, kept;
     if (!gk_choose_screen(job, &kind)) return GK_OK;
+    if (search->skips.engine == GK_SKIPPING_SCREEN) GK_TRY(attempt(search, kind, false));
+    search->skips.engine = GK_ANY_ENGINE; // For the queries that it left.
     // An index's rows have no labels, and as bits they serve only queries that are booleans too.
     if (job->b.rounded && !search->labels[GK_B] &&
         gk_choose_kept_screen(search->call, job, &kept) &&

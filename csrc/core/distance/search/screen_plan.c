@@ -35,7 +35,8 @@ static const double LEAST_FOLDED_SECONDS = 1e-3, MOST_FOLDED_BYTES = 0x1p33;
 static const double KEPT_SHARE = 0.6;
 
 static bool is_forced(const gk_call *call) {
-    return call->engine == GK_SCREEN || call->engine == GK_OVERFLOWING_SCREEN;
+    return call->engine == GK_SCREEN || call->engine == GK_OVERFLOWING_SCREEN ||
+           call->engine == GK_SKIPPING_SCREEN;
 }
 
 bool gk_choose_screen(const gk_job *job, gk_screen_kind *kind) {
@@ -106,6 +107,13 @@ static bool plan_steps(gk_screener *self) {
     if (!self->search->k) return true;
     const bool loose = screen->kind == GK_BYTE_SCREEN;
     const int64_t k = self->k, panels = gk_ceil_div(self->search->rows, GK_SCREEN_PANEL);
+    if (self->skips) { // Each thread block is a run, and all the panels that matter are sampled.
+        screen->groups =
+            GK_PANEL_GROUPS * gk_min(gk_max(k / 2, 8), GK_MOST_GROUPS / GK_PANEL_GROUPS);
+        screen->sample_panels = screen->groups;
+        self->collector.capacity = (loose ? 12 : 2) * gk_likely_length(k, 1) + 256;
+        return true;
+    }
     const int64_t runs = gk_min(gk_max(k, 16), GK_MOST_GROUPS / GK_PANEL_GROUPS / 2); // Wanted.
     // Sampling costs rows / stride screened pairs, and leaves k * stride candidates.
     const double candidate = loose ? SCREENED_BYTE_PAIRS : SCREENED_PAIRS;
@@ -196,7 +204,8 @@ static bool plan_method(gk_screener *self) {
     const bool fuses = self->ops->fuse;
     const int64_t features = search->job->metric.features;
     const bool few =
-        bits ? can_scan_bits(search) : search->queries <= GK_MOST_SCANNED_QUERIES && !self->kept;
+        bits ? can_scan_bits(search)
+             : !self->skips && search->queries <= GK_MOST_SCANNED_QUERIES && !self->kept;
     if (kind == GK_COARSE_SCREEN && few) return false;
     if (few && (forced || search->rows >= LEAST_SCANNED_ROWS)) {
         plan_scan(self);
@@ -253,13 +262,17 @@ static gk_status plan_bands(gk_screener *self, double rate) {
         collector->capacity = search->k + (fused && search->k);
 
     const int64_t features = screen->metric.features, panel = collector->panel;
-    const int64_t row_bytes = (self->kept ? 0 : self->position_bytes) +
+    const int64_t tree_bytes = self->skips * gk_tree_bytes(features, GK_SCREEN_PANEL);
+    const int64_t visit_bytes =
+        self->skips * search->rows / GK_SCREEN_PANEL * GK_ENTRY_BYTES / panel;
+    if (self->skips) collector->preview = 0; // Its first panels are no fair sample.
+    const int64_t row_bytes = tree_bytes + (self->kept ? 0 : self->position_bytes) +
                               (1 + fused) * fetched_row_bytes(call, &job->b) +
                               self->copies * features * job->b.values.itemsize;
     const int64_t frame_bytes = 8 * (gk_frame_doubles(features) + features);
     const int64_t query_bytes =
-        (job->self && !fused ? GK_ENTRY_BYTES : 2 * fetched_row_bytes(call, &job->a)) +
-        self->position_bytes + self->query_bytes + GK_BAND_BYTES +
+        (job->self && !fused ? GK_ENTRY_BYTES : 2 * fetched_row_bytes(call, &job->a)) + tree_bytes +
+        visit_bytes + self->position_bytes + self->query_bytes + GK_BAND_BYTES +
         gk_delivery_bytes(search, search->k);
     const int64_t list_bytes = collector->capacity * GK_ENTRY_BYTES +
                                (search->k ? 0 : gk_delivery_bytes(search, collector->capacity));
@@ -269,22 +282,25 @@ static gk_status plan_bands(gk_screener *self, double rate) {
 
     // A GPU can be interrupted only between bands, so they must be quick. A fused walk polls.
     const double bytes = (double)search->rows * (double)(screen->k_tiles * GK_SCREEN_K_TILE);
-    const double timely = fused ? INFINITY : BAND_SECONDS * rate / bytes;
-    const int64_t most =
-        gk_max((int64_t)fmin(timely, (double)MOST_BAND_BYTES / (double)each), panel);
+    const double share =
+        self->skips ? fmin(5 * (double)search->skips.visits / (double)search->rows, 1) : 1;
+    const double timely = fused ? INFINITY : BAND_SECONDS * rate / (bytes * share);
+    // The more queries are ordered together, the closer lie those of a panel.
+    const double most_bytes = self->skips ? MOST_FOLDED_BYTES : MOST_BAND_BYTES;
+    const int64_t most = gk_max((int64_t)fmin(timely, most_bytes / (double)each), panel);
     const int64_t all = gk_round_up(search->queries, panel);
     const double seconds = bytes * (double)search->queries / rate;
-    const bool foldable = job->self && self->method == GK_IN_STEPS && search->answered == 0 &&
-                          (is_forced(call) || seconds > LEAST_FOLDED_SECONDS) &&
-                          seconds < 2 * BAND_SECONDS &&
-                          (double)all * (double)each < MOST_FOLDED_BYTES;
+    const bool foldable =
+        job->self && !self->skips && self->method == GK_IN_STEPS && search->answered == 0 &&
+        (is_forced(call) || seconds > LEAST_FOLDED_SECONDS) && seconds < 2 * BAND_SECONDS &&
+        (double)all * (double)each < MOST_FOLDED_BYTES;
     const int64_t wanted = foldable ? all : gk_min(most, all);
     int64_t budget;
     GK_TRY(gk_budget(
         call, frame_bytes + (search->rows + GK_SCREEN_PANEL) * row_bytes + wanted * each, &budget));
     self->chunk = search->rows;
     // A store's chunks would be decoded again for each band.
-    if (fused && !job->b.read && !self->kept) {
+    if (fused && !self->skips && !job->b.read && !self->kept) {
         const int64_t room =
             budget - frame_bytes - gk_max(panel * each, gk_min(wanted * each, budget / 2));
         self->chunk = gk_min(self->chunk, room / row_bytes - GK_SCREEN_PANEL);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/distance/search/bounded.h"
+#include "core/distance/search/search.h"
 
 typedef enum {
     GK_SCAN,     // A few queries skip the rounding, and measure every row in one pass.
@@ -32,6 +33,12 @@ typedef struct {
     gk_fused_walk fused;  // Its credit lasts through the whole search.
     gk_cursor cursors[2]; // By gk_side.
     char *memory;         // Of the packed queries.
+
+    bool skips;           // It visits only some tiles.
+    gk_kd_job trees[2];   // By gk_side.
+    gk_band visits;       // Owns the screen's.
+    const gk_band *lists; // Those of the current band.
+    int64_t row;          // Its first query.
 } gk_screener;
 
 // What a chunk's rounded rows take, with their frame.
@@ -53,3 +60,10 @@ int64_t gk_plan_kept_rows(gk_screener *self);
 // Plans the search for `screen.kind`. Leaves `collector.band` at 0 if that screen does not pay, or
 // if the rows do not fit in memory.
 gk_status gk_plan_screen(gk_screener *self);
+
+// visits.c, for a screen that skips. Orders a side, which is then to be packed.
+gk_status gk_order_side(gk_screener *self, gk_side which);
+// Orders the queries, once the rows are packed, and lists their visits.
+gk_status gk_list_visits(gk_screener *self);
+// A GPU's bound step, which also cuts the lists of visits. It gives up if those stay too long.
+gk_status gk_bound_visits(gk_screener *self, double *bounds);

@@ -7,6 +7,8 @@ enum { MOST_FEATURES = 1024 };                                   // For the accu
 enum { MOST_KEPT_FEATURES = 6, LEAST_KEPT_ROWS = 4096 };
 // The sample may take this share of the time of a search that skips nothing.
 static const double SAMPLE_SHARE = 0.02, SAMPLED_PAIR_SECONDS = 5e-9;
+// The sample tells less about panels, so building their tree may take only this share of that time.
+static const double RISKED_SHARE = 0.08;
 
 // Terms are those of the back end's float64 loop.
 static const struct costs {
@@ -43,77 +45,100 @@ static gk_status measure_sample(const gk_search *search, const int64_t *strides,
     return status;
 }
 
-// How many rows query i visits, given its distances to one row in `stride`; or with none, if the
-// rows are spread evenly. Then `near` is how far it looks, in units of the nearest row's distance.
-static double visits_of(const gk_search *search, int64_t i, double *distances, int64_t count,
-                        double near) {
+// How many rows query i visits, if it looks beyond its reach by so many `radii` of a leaf. It has
+// distances to `count` of the rows; with none, the rows are taken to be spread evenly.
+static double visits_of(const gk_search *search, int64_t i, const double *distances, int64_t count,
+                        double leaf, double radii) {
     const gk_job *job = search->job;
     const int64_t stride = search->rows / gk_max(count, 1);
-    const double features = (double)job->metric.features, radius = search->radii ? search->radii[i]
+    const double root = 1 / (double)job->metric.features, radius = search->radii ? search->radii[i]
                                                                    : search->k   ? 0
                                                                                  : search->radius;
-    const bool squared = job->metric.step == GK_SQUARE && job->metric.finish != GK_ROOT;
+    const double power = job->metric.step == GK_SQUARE && job->metric.finish != GK_ROOT ? 2 : 1;
     double nearest = INFINITY, within = 0;
-    for (int64_t j = 0; j < count; j++) {
-        const bool grouped =
-            job->labels[GK_B] && job->labels[GK_A][i] == job->labels[GK_B][j * stride];
-        distances[j] = grouped || distances[j] == 0 ? NAN
-                       : squared                    ? sqrt(distances[j])
-                                                    : distances[j];
-        if (distances[j] < nearest) nearest = distances[j];
-    }
-    const double unit = nearest / pow((double)stride, 1 / features);
-    near += fmax((squared ? sqrt(radius) : radius) / unit, 0);
-    for (int64_t j = 0; j < count; j++) within += distances[j] <= near * unit;
-    return fmin(pow(near, features), within > 0 ? within * (double)stride : (double)search->rows);
+    for (int64_t j = 0; j < count; j++)
+        if (distances[j] > 0 && distances[j] < nearest &&
+            !(job->labels[GK_B] && job->labels[GK_A][i] == job->labels[GK_B][j * stride]))
+            nearest = distances[j];
+    // In units of the distance to the nearest of all the rows.
+    const double unit = pow(nearest, 1 / power) / pow((double)stride, root);
+    const double reach = radii * pow(leaf, root) +
+                         fmax(pow(radius, 1 / power) / unit, pow((double)search->k, root)),
+                 limit = pow(reach * unit, power);
+    for (int64_t j = 0; j < count; j++) within += distances[j] >= nearest && distances[j] <= limit;
+    return fmin(pow(reach, 1 / root), within > 0 ? within * (double)stride : (double)search->rows);
+}
+
+// The rows that a query visits on average: by descending, and in the screen's panels.
+static gk_status expect_visits(const gk_search *search, double affordable, double *visits) {
+    gk_call *call = search->call;
+    const gk_job *job = search->job;
+    int64_t shape[2] = {
+        gk_min(search->queries, PROBES),
+        (int64_t)fmin(fmin(affordable / PROBES, MOST_SAMPLE), (double)search->rows)};
+    if (call->memory_limit) shape[GK_B] = gk_min(shape[GK_B], call->memory_limit / PROBES / 32);
+    const bool evident =
+        search->k && job->metric.features <= 3; // No rows are much worse than even ones.
+    if (evident || shape[GK_B] < LEAST_SAMPLE || job->a.read || job->b.read) shape[GK_B] = 0;
+    const int64_t strides[2] = {search->queries / shape[GK_A],
+                                search->rows / gk_max(shape[GK_B], 1)};
+    double *distances;
+    GK_TRY(gk_allocate_host(call, 8 * shape[GK_A] * shape[GK_B], &distances));
+    const gk_array out = gk_dense(distances, GK_F64, GK_HOST, 2, shape);
+    const gk_status status = shape[GK_B] ? measure_sample(search, strides, &out) : GK_OK;
+    for (int64_t i = 0; i < shape[GK_A] && status == GK_OK; i++)
+        for (int panels = 0; panels < 2; panels++)
+            visits[panels] +=
+                visits_of(search, i * strides[GK_A], distances + i * shape[GK_B], shape[GK_B],
+                          panels ? GK_SCREEN_PANEL : GK_POINT_LEAF, 1 + panels) /
+                (double)shape[GK_A];
+    gk_release_host(call, distances);
+    return status;
 }
 
 gk_status gk_plan_skipping(gk_search *search, const gk_screen_kind *screen) {
     gk_call *call = search->call;
     const gk_job *job = search->job;
-    const bool forced = call->engine == GK_KD_TREE;
+    const bool forced = call->engine == GK_KD_TREE || call->engine == GK_SKIPPING_SCREEN;
     if (!has_boxes(job) || !(forced || call->engine == GK_ANY_ENGINE)) return GK_OK;
     const struct costs *cost = call->device == GK_HOST ? &CPU : &GPU;
     const gk_rates rates = call->backend->distance->rates(call);
     const double features = (double)job->metric.features, queries = (double)search->queries;
-    const double k = (double)search->k, rows = (double)search->rows,
-                 term = 1 / rates.loops[GK_DOUBLE_LOOP].rate;
+    const double k = (double)search->k, rows = (double)search->rows;
+    const double term = 1 / rates.loops[GK_DOUBLE_LOOP].rate;
     // Without skipping. Packing a row then takes about as long as splitting it once.
     const double seconds = gk_job_seconds(call, job, &search->result, screen, search->k) +
                            rows * cost->split_terms * term;
     const double read = (features + GK_ROW_TERMS) * cost->value_terms * term;
     const bool kept = job->b.rounded && !job->labels[GK_B] && gk_keeps_tree(call, job);
-    const double ordered = !kept * rows + !job->self * queries;
-    const double building = log2(1 + ordered / GK_POINT_LEAF) *
-                            (cost->level_seconds + ordered * (read + cost->split_terms * term));
-    if (building > seconds && !forced) return GK_OK;
+    const double ordered = !kept * rows + !job->self * queries; // By building trees.
+    const double spare =
+        seconds - log2(1 + ordered / GK_POINT_LEAF) *
+                      (cost->level_seconds + ordered * (read + cost->split_terms * term));
+    double visits[2] = {0, 0};
+    if (spare < 0 && !forced) return GK_OK;
+    GK_TRY(expect_visits(search,
+                         (SAMPLE_SHARE * seconds - cost->sample_seconds) /
+                             (SAMPLED_PAIR_SECONDS + 4 * features * term),
+                         visits));
 
-    const double affordable = (SAMPLE_SHARE * seconds - cost->sample_seconds) / PROBES /
-                              (SAMPLED_PAIR_SECONDS + 4 * features * term);
-    int64_t shape[2] = {gk_min(search->queries, PROBES),
-                        (int64_t)fmin(fmin(affordable, MOST_SAMPLE), rows)};
-    if (call->memory_limit) shape[GK_B] = gk_min(shape[GK_B], call->memory_limit / PROBES / 32);
-    const bool evident = search->k && features <= 3; // No rows are much worse than even ones.
-    if (evident || shape[GK_B] < LEAST_SAMPLE || job->a.read || job->b.read) shape[GK_B] = 0;
-    const int64_t strides[2] = {search->queries / shape[GK_A],
-                                search->rows / gk_max(shape[GK_B], 1)};
-    double *distances, visits = 2 * k * log2(k + 1); // For the rows that pass through its heap.
-    GK_TRY(gk_allocate_host(call, 8 * shape[GK_A] * shape[GK_B], &distances));
-    const gk_array out = gk_dense(distances, GK_F64, GK_HOST, 2, shape);
-    const gk_status status = shape[GK_B] ? measure_sample(search, strides, &out) : GK_OK;
-    for (int64_t i = 0; i < shape[GK_A] && status == GK_OK; i++)
-        visits += visits_of(search, i * strides[GK_A], distances + i * shape[GK_B], shape[GK_B],
-                            pow(GK_POINT_LEAF, 1 / features) + pow(k, 1 / features)) /
-                  (double)shape[GK_A];
-    gk_release_host(call, distances);
-    // As measured: a box's corners reach farther with each feature.
-    visits *= fmin(features, 8) / 2;
-
+    // The factors are measured. A descent also pays for the rows that pass through its heap.
+    const double descent = (visits[0] + 2 * k * log2(k + 1)) * fmin(features, 8) / 2;
     const double visit =
         read * fmax(gk_step_cost(rates.steps + GK_DOUBLE_LOOP, &job->metric) / 4, 1);
-    const double descending = fmax(queries, cost->least_queries) * visits * visit * (k > 0 ? 1 : 2);
-    if (forced || building + descending < seconds)
-        search->skips = (gk_skipping){GK_KD_TREE, (int64_t)visits + 1,
-                                      forced ? INFINITY : 2 * seconds / visit, kept};
-    return status;
+    const double descending =
+        fmax(queries, cost->least_queries) * descent * visit * (k > 0 ? 1 : 2);
+    // A screen that skips takes pairs from both sides, and on a GPU takes them twice for a `k`.
+    const double slowdown = (job->self ? 1.5 : 1) * (k > 0 && call->device != GK_HOST ? 2 : 1);
+    const bool screens = screen && !gk_is_of_bits(*screen);
+    const double screening = screens && !kept
+                                 ? seconds * slowdown * (0.03 + 2.5 * (visits[1] + 64 * k) / rows)
+                                 : INFINITY;
+    if (forced ? call->engine == GK_KD_TREE : descending < fmin(spare, screening))
+        search->skips = (gk_skipping){GK_KD_TREE, (int64_t)descent + 1, 2 * seconds / visit, kept};
+    else if (forced ? screens : screening < spare && spare > (1 - RISKED_SHARE) * seconds)
+        search->skips = (gk_skipping){GK_SKIPPING_SCREEN, (int64_t)visits[1] + 1,
+                                      1.25 * rows / slowdown, false};
+    if (forced) search->skips.allowance = INFINITY;
+    return GK_OK;
 }
