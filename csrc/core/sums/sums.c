@@ -8,7 +8,7 @@
 #include "core/distance/driver/driver.h"
 
 // A block stays in the CPU's cache unless its rows are long, and on a GPU dwarfs the guard's wait.
-enum { CPU_PAIRS = 1 << 20, SHORT_ROW = 128, GPU_PAIRS = 1 << 28, LEAST_COLUMNS = 512 };
+enum { CPU_PAIRS = 1 << 20, SHORT_ROW = 128, GPU_PAIRS = 1 << 28 };
 enum { CPU_SUM_BYTES = 1 << 27, GPU_SUM_BYTES = 1 << 30 };
 enum { SORTED_WORDS = 4 }; // Of a gk_sorted, for each row.
 
@@ -132,11 +132,9 @@ static gk_status plan_band(adder *self, const gk_job *job, gk_result *result) {
                      &budget));
     const int64_t length = gk_max(job->metric.features / SHORT_ROW, 1);
     result->most_pairs = (double)(host ? CPU_PAIRS * length : GPU_PAIRS);
-    // A block adds to the sums of each of its groups, so it should have several rows of each.
-    const double columns = fmax(result->most_pairs / 8 / (double)self->groups.count, LEAST_COLUMNS);
     gk_plan plan;
     for (int64_t band = gk_max(budget / 2 / query_bytes, 1);; band /= 2) {
-        result->most_columns = fmin((double)band, columns);
+        result->most_columns = (double)band;
         result->fixed_bytes = (double)((band + 3) * query_bytes);
         const gk_status status = gk_plan_blocks(call, job, result, &plan);
         if (status != GK_OK && band > 1) continue;
