@@ -66,17 +66,27 @@ gk_status gk_cuda_refine_bits(gk_call *call, const gk_screen *screen, int64_t fi
     return gk_launched();
 }
 
-constexpr int SCAN_THREADS = 512, LANE_WORDS = GK_MOST_SCANNED_WORDS / 32;
+constexpr int SCAN_THREADS = 512, SCAN_BLOCKS = 2, LANE_WORDS = GK_MOST_SCANNED_WORDS / 16;
 
-// Each thread block spells the queries for itself. Then a team takes each row into its registers.
-static __global__ void __launch_bounds__(SCAN_THREADS, 3)
-    scan_bits(const __grid_constant__ gk_screen screen, int team_size, int64_t stride,
+// Inlined, the metric's finish would take the registers that the scan's loop needs.
+static __device__ __attribute__((noinline)) void offer_bits(const gk_screen &screen,
+                                                            const gk_selection &selection,
+                                                            const gk_bit_queries &queries, int i,
+                                                            int64_t row, int count, int common) {
+    gk_offer_bits(&screen, &selection, &queries, i, row, count, common);
+}
+
+// Each thread block spells the queries for itself. Then each team of so many LANES takes a row at a
+// time into its registers.
+template <int LANES>
+static __global__ void __launch_bounds__(SCAN_THREADS, SCAN_BLOCKS)
+    scan_bits(const __grid_constant__ gk_screen screen, int64_t stride,
               const __grid_constant__ gk_selection selection) {
     __shared__ gk_bit_queries queries;
-    const gk_team<> team(screen, team_size);
+    const gk_team<> team(screen, LANES);
     const int words = (team.features + 63) / 64, lists = int(selection.lists.count);
     for (int line = 0; line <= lists; line++) {
-        for (int bit = int(threadIdx.x); bit < 64 * words; bit += SCAN_THREADS) {
+        for (int bit = int(threadIdx.x); bit < 64 * LANE_WORDS * LANES; bit += SCAN_THREADS) {
             const unsigned half = __ballot_sync(ALL_LANES, gk_spell_bit(&screen, line, bit));
             if (bit % 32 == 0) ((unsigned *)queries.lines[line])[bit / 32] = half;
         }
@@ -90,38 +100,43 @@ static __global__ void __launch_bounds__(SCAN_THREADS, 3)
     }
     __syncthreads();
 
-    const gk_rows &rows = screen.rows.given;
-    const int64_t step = team.count() * stride;
-    for (int64_t at = team.index() * stride; __any_sync(ALL_LANES, at < rows.count); at += step) {
-        const uint64_t *row = gk_words_of(&rows, gk_min(at, rows.count - 1));
+    const int64_t rows = screen.rows.given.count, step = team.count() * stride;
+    const int64_t step_words = step * screen.rows.given.row_stride / 64;
+    int64_t row = team.index() * stride;
+    const uint64_t *from = gk_words_of(&screen.rows.given, row);
+    for (; __any_sync(ALL_LANES, row < rows); row += step, from += step_words) {
         uint64_t own[LANE_WORDS];
 #pragma unroll
-        for (int i = 0, word = team.lane; i < LANE_WORDS; i++, word += team_size)
-            own[i] = word < words ? __ldg(row + word) : 0;
+        for (int i = 0, word = team.lane; i < LANE_WORDS; i++, word += LANES)
+            own[i] = row < rows && word < words ? __ldg(from + word) : 0;
         const auto common_with = [&](const uint64_t *line) {
             int count = 0;
 #pragma unroll
             for (int i = 0; i < LANE_WORDS; i++)
-                count += __popcll(own[i] & line[min(team.lane + i * team_size, words - 1)]);
-            return team.sum(count);
+                count += __popcll(own[i] & line[team.lane + i * LANES]);
+            return count;
         };
         const int count = common_with(queries.lines[0]);
-        for (int i = 0; i < lists; i++) {
-            const int common = common_with(queries.lines[1 + i]);
-            if (team.lane == 0 && at < rows.count)
-                gk_offer_bits(&screen, &selection, &queries, i, at, count, common);
+#pragma unroll 1
+        for (int i = 0; i < lists; i++) { // One sum adds up both counts.
+            const int both = team.sum(count << 16 | common_with(queries.lines[1 + i]));
+            const int ones = both >> 16, common = both & 0xffff;
+            if (gk_is_bit_candidate(&queries, i, ones, common) && team.lane == 0 && row < rows)
+                offer_bits(screen, selection, queries, i, row, ones, common);
         }
     }
 }
 
 gk_status gk_cuda_scan_bits(gk_call *call, const gk_screen *screen, int64_t stride,
                             const gk_selection *selection) {
-    const int64_t team_size =
-        gk_power_of_two_from(gk_ceil_div(screen->metric.features, 64 * LANE_WORDS));
-    const int64_t threads = gk_ceil_div(screen->rows.given.count, stride) * team_size;
-    const int64_t blocks =
-        gk_min(gk_ceil_div(threads, SCAN_THREADS), 3LL * gk_card_of(call)->multiprocessors);
-    scan_bits<<<unsigned(blocks), SCAN_THREADS, 0, gk_stream(call)>>>(*screen, int(team_size),
-                                                                      stride, *selection);
+    constexpr decltype(&scan_bits<1>) kernels[] = {scan_bits<1>, scan_bits<2>, scan_bits<4>,
+                                                   scan_bits<8>, scan_bits<16>};
+    const int64_t lanes =
+        gk_power_of_two_from(gk_ceil_div(screen->metric.features, 64LL * LANE_WORDS));
+    const int64_t threads = gk_ceil_div(screen->rows.given.count, stride) * lanes;
+    const int64_t blocks = gk_min(gk_ceil_div(threads, SCAN_THREADS),
+                                  int64_t(SCAN_BLOCKS) * gk_card_of(call)->multiprocessors);
+    kernels[__builtin_ctzll(lanes)]<<<unsigned(blocks), SCAN_THREADS, 0, gk_stream(call)>>>(
+        *screen, stride, *selection);
     return gk_launched();
 }

@@ -60,7 +60,9 @@ static __global__ void __launch_bounds__(RUN_THREADS)
         const gk_neighbour own =
             start + threadIdx.x < length ? entries[start + threadIdx.x] : vacant();
         int entrants = __syncthreads_count(gk_precedes(own, farthest));
-        if (held + entrants > room) {
+        // A large block sorts its first entries early: that is quicker, and shuts out most others.
+        if (held + entrants > room ||
+            (start == RUN_THREADS && blockDim.x == RUN_THREADS && held >= 8 * k)) {
             sort_run(held);
             farthest = run_entries[k - 1];
             held = k;

@@ -6,7 +6,7 @@
 
 #include "core/distance/search/bounds.h"
 
-enum { GK_MOST_BIT_QUERIES = 8, GK_MOST_SCANNED_WORDS = 128 };
+enum { GK_MOST_BIT_QUERIES = 32, GK_MOST_SCANNED_WORDS = 128 };
 
 typedef struct {
     uint64_t lines[1 + GK_MOST_BIT_QUERIES][GK_MOST_SCANNED_WORDS]; // The mask, then the queries.
@@ -21,25 +21,27 @@ GK_INLINE bool gk_spell_bit(const gk_screen *screen, int line, int bit) {
            (line == 0 || gk_raw(&screen->queries.given, line - 1, feature) != 0);
 }
 
-GK_INLINE gk_screen_terms gk_terms_of_count(const gk_screen *screen, int count) {
-    const gk_rounding sums = {(float)count, 0, 0};
-    return gk_terms_of(screen, sums);
-}
-
-// Records that query i has `count` ones.
+// Records that query i has `count` ones. A row's `low` is linear in its count, so the limit is made
+// to take the count itself.
 GK_INLINE void gk_limit_bits(const gk_screen *screen, const gk_selection *selection,
                              gk_bit_queries *queries, int i, int count) {
+    const gk_rounding own = {(float)count, 0, 0}, none = {0, 0, 0}, one = {1, 0, 0};
     const double size = gk_size_of_bits(&screen->metric, gk_selection_bound(selection, i));
+    const gk_limit limit = gk_limit_for(screen->kind, size, gk_terms_of(screen, own));
+    const float offset = gk_terms_of(screen, none).low;
     queries->counts[i] = count;
-    queries->limits[i] = gk_limit_for(screen->kind, size, gk_terms_of_count(screen, count));
+    queries->limits[i].slope = limit.slope * (gk_terms_of(screen, one).low - offset);
+    queries->limits[i].limit = limit.limit - limit.slope * offset;
 }
 
-// Offers query i a row that has `count` ones, so many of them in common.
+// These two take a row that has `count` ones, so many of them in common with query i.
+GK_INLINE bool gk_is_bit_candidate(const gk_bit_queries *queries, int i, int count, int common) {
+    return queries->limits[i].slope * (float)count - (float)common < queries->limits[i].limit;
+}
+
 GK_INLINE void gk_offer_bits(const gk_screen *screen, const gk_selection *selection,
                              const gk_bit_queries *queries, int i, int64_t row, int count,
                              int common) {
-    const gk_limit limit = queries->limits[i];
-    if (limit.slope * gk_terms_of_count(screen, count).low - (float)common >= limit.limit) return;
     const int differing = queries->counts[i] + count - 2 * common;
     gk_select_pair(selection, i, row, gk_distance_of_bits(screen, differing, common));
 }

@@ -88,7 +88,9 @@ static void scan_bits(const gk_screen *screen, const gk_selection *selection,
     const uint64_t *own = gk_words_of(&screen->rows.given, row);
     const int64_t words = gk_ceil_div(screen->metric.features, 64);
     const int count = count_common(own, queries->lines[0], words);
-    for (int i = 0; i < selection->lists.count; i++)
-        gk_offer_bits(screen, selection, queries, i, row, count,
-                      count_common(own, queries->lines[1 + i], words));
+    for (int i = 0; i < selection->lists.count; i++) {
+        const int common = count_common(own, queries->lines[1 + i], words);
+        if (gk_is_bit_candidate(queries, i, count, common))
+            gk_offer_bits(screen, selection, queries, i, row, count, common);
+    }
 }
