@@ -154,7 +154,7 @@ def grow_tree(
 def spread(
     settings: _Settings, metric: Metric, a: Matrix, b: None, out: Operand, counts: None, /
 ) -> None: ...
-def round_rows(
+def prepare_rows(
     settings: _Settings, metric: Metric, a: Matrix, b: None, size: Operand, out: Operand | None, /
 ) -> None: ...  # Writes the bytes of `out` to `size`.
 def weight_range(weights: Operand, threads: int, /) -> tuple[float, float, float, float]: ...

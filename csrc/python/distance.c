@@ -94,12 +94,12 @@ static bool parse_bits(PyObject *tuple, gk_matrix *matrix) {
 static bool parse_matrix(PyObject *tuple, gk_matrix *matrix, lazy_matrix *lazy) {
     long long rows, features;
     PyObject *bed, *bits;
-    gk_array rounded;
+    gk_array prepared;
     if (!PyArg_ParseTuple(tuple, "O&O&O(LL)OOO&:matrix", gk_py_array, &matrix->values,
                           optional_array, &matrix->mask, &lazy->read, &rows, &features, &bed, &bits,
-                          optional_array, &rounded))
+                          optional_array, &prepared))
         return false;
-    matrix->rounded = rounded.data;
+    matrix->prepared = prepared.data;
     matrix->read = lazy->read == Py_None ? NULL : read_block;
     matrix->context = lazy;
     matrix->chunk[0] = rows, matrix->chunk[1] = features;
@@ -209,13 +209,14 @@ static gk_status run_spread(gk_call *call, void *context) {
     return gk_spread(call, &request->job, &request->first);
 }
 
-static gk_status run_rounding(gk_call *call, void *context) {
+static gk_status run_preparing(gk_call *call, void *context) {
     const distance_request *request = context;
-    return gk_round_rows(call, &request->job, (int64_t *)request->first.data, request->second.data);
+    return gk_prepare_rows(call, &request->job, (int64_t *)request->first.data,
+                           request->second.data);
 }
 
-static PyObject *round_rows(PyObject *Py_UNUSED(module), PyObject *args) {
-    return run(args, run_rounding);
+static PyObject *prepare_rows(PyObject *Py_UNUSED(module), PyObject *args) {
+    return run(args, run_preparing);
 }
 
 static PyObject *pairwise(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -356,7 +357,7 @@ PyMethodDef gk_py_distance_methods[] = {
     {"pairwise", pairwise, METH_VARARGS, NULL},
     {"neighbours", neighbours, METH_VARARGS, NULL},
     {"radius_neighbours", radius_neighbours, METH_VARARGS, NULL},
-    {"round_rows", round_rows, METH_VARARGS, NULL},
+    {"prepare_rows", prepare_rows, METH_VARARGS, NULL},
     {"distance_sums", distance_sums, METH_VARARGS, NULL},
     {"grow_tree", grow_tree, METH_VARARGS, NULL},
     {"spread", spread, METH_VARARGS, NULL},

@@ -83,7 +83,7 @@ class Index:
             else:
                 rows, mask = _place(X, matrix, device, stream)
             matrix = to_matrix(call, rows, "X", False, missing)._replace(mask=mask)
-            matrix, formula = _round(problem, matrix)
+            matrix, formula = _prepare(problem, matrix)
         like = call.deliver(call.empty((1,), np.float32)) if call.on_device else None
         self._kept = Kept(matrix, formula, like, labels.axes_of(X), cohort)
         self._rows, self._device = rows, device
@@ -140,7 +140,7 @@ class Index:
 
     def __repr__(self) -> str:
         matrix, metric, rows = self._kept.matrix, self._arguments["metric"], self._rows
-        held = [matrix.stored, matrix.mask, matrix.rounded]
+        held = [matrix.stored, matrix.mask, matrix.prepared]
         held = [rows.data, rows.indices, rows.indptr] if is_scipy_sparse(rows) else held
         return (
             f"<Index: {rows.shape[0]:,} rows x {rows.shape[1]:,} features by "
@@ -215,14 +215,14 @@ def _blocks(matrix: Matrix) -> Iterator[tuple[int, int, Any]]:
             yield i, k, matrix.read(i, min(height, rows - i), k, min(width, features - k))
 
 
-def _round(problem: Problem, matrix: Matrix) -> tuple[Matrix, Metric | None]:
-    """Adds the rows as the screen reads them, if they are worth keeping and there is room."""
-    problem.matrices, rounded = (matrix,), None
-    if size := problem.round_rows(None):
+def _prepare(problem: Problem, matrix: Matrix) -> tuple[Matrix, Metric | None]:
+    """Adds what searches would make of the rows, if it is worth keeping and there is room."""
+    problem.matrices, prepared = (matrix,), None
+    if size := problem.prepare_rows(None):
         with suppress(MemoryError):
-            rounded = allocate((size,), _BYTE, device_of(matrix.values), None)
-    if rounded is not None:
-        problem.round_rows(rounded)
+            prepared = allocate((size,), _BYTE, device_of(matrix.values), None)
+    if prepared is not None:
+        problem.prepare_rows(prepared)
     # If the rows needed new units for their default V, each search gives it them again.
     formula = problem.formula if problem.matrices[0] is matrix else None
-    return matrix._replace(rounded=rounded), formula
+    return matrix._replace(prepared=prepared), formula

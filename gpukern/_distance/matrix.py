@@ -39,7 +39,7 @@ class Matrix(NamedTuple):
     chunk: tuple[int, int] = (1, 1)  # The rows and features that a store decodes together.
     bed: Bed | None = None  # A faster way to what `read` gives.
     bits: Packed | None = None  # Another.
-    rounded: Operand | None = None  # An index's rows, as the screen reads them.
+    prepared: Operand | None = None  # An index's k-d tree, or its rows as the screen reads them.
 
     @property
     def stored(self) -> Operand:

@@ -151,10 +151,10 @@ class Problem:
         """Fills `indptr`. Calls `extend` for room for each piece of the result, and fills that."""
         self._run("radius_neighbours", radius, extend(0)[0], indptr, extend, codes)
 
-    def round_rows(self, out: Operand | None) -> int:
-        """Gives the bytes of an index's rounded rows, and makes them in `out` if there is one."""
+    def prepare_rows(self, out: Operand | None) -> int:
+        """Gives the bytes of `Matrix.prepared`, and makes it in `out` if there is one."""
         self.rows = 1, self.rows[1]  # However many they are, that makes no pairs.
-        self._run("round_rows", size := np.zeros(1, np.int64), out)
+        self._run("prepare_rows", size := np.zeros(1, np.int64), out)
         return int(size[0])
 
     def sums(self, out: Operand, labels: NDArray[np.int32], *silhouette: Any) -> None:

@@ -2,9 +2,9 @@
 
 Each replaces the class of the same name in `sklearn.neighbors`, and keeps its conventions: a sample
 is its own neighbour, at an explicit zero, and a metric has scikit-learn's value where that differs
-from SciPy's. `metric` is any of gpukern's or of scikit-learn's. `metric_params`
-takes its keywords, or any other of `gpukern.kneighbors`, such as `missing` or `device`.
-`algorithm`, `leaf_size` and `n_jobs` have no effect.
+from SciPy's. `metric` is any of gpukern's or of scikit-learn's. `metric_params` takes its keywords,
+or any other of `gpukern.kneighbors`, such as `missing` or `device`. `algorithm`, `leaf_size` and
+`n_jobs` have no effect.
 """
 
 # mypy: allow-subclassing-any

@@ -185,7 +185,7 @@ def test_a_few_queries_scan_packed_bits(device, features, order):
     packed, rows = gpukern.bits(np.packbits(rows, 1, order), features, order), rows[:, :features]
     assert stated_bytes(gpukern.Index(packed, "jaccard", device=device)) <= 0.2 * rows.size + 300
     for metric in ["jaccard", "dice", "sokalsneath", "rogerstanimoto", "hamming", "euclidean"]:
-        count, options = pick(rng, [1, 4, 8, 9]), {"dtype": pick(rng, [np.float32, np.float64])}
+        count, options = pick(rng, [1, 4, 32, 33]), {"dtype": pick(rng, [np.float32, np.float64])}
         queries = pick(
             rng,
             [packed[:count], rows[:count], gpukern.bits(np.packbits(rows[:count], 1), features)],
@@ -228,6 +228,12 @@ def test_queries_are_matched_by_their_variants_and_labels(tmp_path):
         index.kneighbors(1, groups=frame["a"][::-1])
 
 
+def test_haploids_count_twice_beside_diploid_queries():
+    rows, queries = (gpukern.genotypes(whole(seeded(), (30, 9, ploidy), 0, 1)) for ploidy in (1, 2))
+    expected = gpukern.kneighbors(rows, 3, "cityblock", queries=queries)
+    assert_same(gpukern.Index(rows, "cityblock").kneighbors(3, queries=queries), expected)
+
+
 def test_results_live_where_the_queries_do(device):
     placed = gpukern.to_device(X[:50], device=device)
     for rows, queries in itertools.product([X[:50], placed], [None, X[:50], placed]):
@@ -263,8 +269,7 @@ def test_it_says_what_it_holds_and_gives_it_back(device, features):
     index.kneighbors(2, queries=rows[:1])
     assert repr(index).startswith(f"<Index: 5,000 rows x {features} features by cosine, ")
     assert f" bytes on {device}" in repr(index)
-    most = 1.6 if features > 6 else 4.5  # With few features it keeps a k-d tree.
-    assert rows.nbytes <= stated_bytes(index) <= most * rows.nbytes
+    assert rows.nbytes <= stated_bytes(index) <= 1.6 * rows.nbytes
     assert held(device) - before == pytest.approx(stated_bytes(index), abs=1024)
     del index
     assert held(device) == before

@@ -39,8 +39,8 @@ typedef struct {
     // Booleans that lie eight to a byte on the device of `values`, which then has no data of its
     // own; else zero. A line of bytes holds one row, or else one feature of every row.
     gk_rows bits;
-    // For an index: what gk_round_rows made of the values, on their device. Otherwise NULL.
-    char *rounded;
+    // For an index: what gk_prepare_rows made of the values, on their device. Otherwise NULL.
+    char *prepared;
     // Set by its operand, once that holds all the values on the back end; and the bytes that this
     // takes beyond the plan's share for inputs.
     bool held;
@@ -71,9 +71,9 @@ gk_status gk_pairwise(gk_call *call, const gk_job *job, gk_layout layout, const 
 gk_status gk_neighbours(gk_call *call, const gk_job *job, const gk_array *distances,
                         const gk_array *indices);
 
-// Rounds a job's rows for the screen once, so that later searches by the same metric only read
+// Makes a job's k-d tree or rounded rows once, so that later searches by the same metric only read
 // them. Sets `bytes`, to 0 if nothing is worth keeping, and fills `memory` unless that is NULL.
-gk_status gk_round_rows(gk_call *call, const gk_job *job, int64_t *bytes, char *memory);
+gk_status gk_prepare_rows(gk_call *call, const gk_job *job, int64_t *bytes, char *memory);
 
 // Takes the result of a radius search: a CSR matrix, whose length is not known beforehand.
 typedef struct {

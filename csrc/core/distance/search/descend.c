@@ -88,7 +88,7 @@ static gk_status run(descender *self) {
     self->collector.band = gk_ceil_div(search->queries, gk_ceil_div(search->queries, fitting));
     self->collector.bytes = fixed + self->collector.band * own;
 
-    if (search->skips.kept) gk_place_tree(job, search->job->b.rounded);
+    if (search->skips.kept) gk_place_tree(job, search->job->b.prepared);
     GK_TRY(hold(search, job, fixed / 4));
     if (!search->skips.kept) GK_TRY(gk_build_tree(call, job));
     GK_TRY(gk_allocate(call, 8, &job->spent.lengths));

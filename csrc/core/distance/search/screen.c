@@ -267,7 +267,7 @@ static gk_status run(gk_screener *self) {
     gk_operand *rows = self->search->operands[GK_B];
     GK_TRY(open_rows(self));
     if (self->kept) {
-        lay_out_rows(self, rows->matrix.rounded);
+        lay_out_rows(self, rows->matrix.prepared);
     } else if (self->method != GK_SCAN) {
         GK_TRY(gk_allocate(self->search->call, gk_rounded_bytes(self), &rows->rounded.memory));
         GK_TRY(round_rows(self, rows->rounded.memory));
@@ -316,7 +316,7 @@ gk_status gk_search_screened(gk_search *search) {
     if (search->skips.engine == GK_SKIPPING_SCREEN) GK_TRY(attempt(search, kind, false));
     search->skips.engine = GK_ANY_ENGINE; // For the queries that it left.
     // An index's rows have no labels, and as bits they serve only queries that are booleans too.
-    if (job->b.rounded && !search->labels[GK_B] &&
+    if (job->b.prepared && !search->labels[GK_B] &&
         gk_choose_kept_screen(search->call, job, &kept) &&
         gk_is_of_bits(kept) == gk_is_of_bits(kind))
         GK_TRY(attempt(search, kept, true));
@@ -325,7 +325,7 @@ gk_status gk_search_screened(gk_search *search) {
     return attempt(search, kind, false);
 }
 
-gk_status gk_round_rows(gk_call *call, const gk_job *job, int64_t *bytes, char *memory) {
+gk_status gk_prepare_rows(gk_call *call, const gk_job *job, int64_t *bytes, char *memory) {
     gk_operands operands;
     gk_search search = {
         .call = call, .operands = operands.sides, .job = job, .rows = job->b.values.shape[0]};

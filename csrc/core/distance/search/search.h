@@ -12,7 +12,7 @@ bool gk_keeps_tree(const gk_call *call, const gk_job *job);
 
 // descend.c: answers all the queries, unless the tree does not fit or proves too slow.
 gk_status gk_search_descending(gk_search *search);
-// What gk_round_rows does for such an index.
+// What gk_prepare_rows does for such an index.
 gk_status gk_keep_tree(gk_search *search, int64_t *bytes, char *memory);
 
 // screen.c: answers as many queries as it is worth screening, which may be none.

@@ -26,9 +26,11 @@ static bool has_boxes(const gk_job *job) {
            job->b.values.shape[0] <= INT32_MAX / 2;
 }
 
+// A tree takes over three times the bytes of float32 rows, which is more than an index may add.
 bool gk_keeps_tree(const gk_call *call, const gk_job *job) {
     return has_boxes(job) && job->metric.features <= MOST_KEPT_FEATURES &&
-           job->b.values.shape[0] >= LEAST_KEPT_ROWS && gk_fetch_bytes(call, &job->b) == 0;
+           job->b.values.itemsize == 8 && job->b.values.shape[0] >= LEAST_KEPT_ROWS &&
+           gk_fetch_bytes(call, &job->b) == 0;
 }
 
 // Measures one query in strides[GK_A] against one row in strides[GK_B]. That is a call of its own,
@@ -110,7 +112,7 @@ gk_status gk_plan_skipping(gk_search *search, const gk_screen_kind *screen) {
     const double seconds = gk_job_seconds(call, job, &search->result, screen, search->k) +
                            rows * cost->split_terms * term;
     const double read = (features + GK_ROW_TERMS) * cost->value_terms * term;
-    const bool kept = job->b.rounded && !job->labels[GK_B] && gk_keeps_tree(call, job);
+    const bool kept = job->b.prepared && !job->labels[GK_B] && gk_keeps_tree(call, job);
     const double ordered = !kept * rows + !job->self * queries; // By building trees.
     const double spare =
         seconds - log2(1 + ordered / GK_POINT_LEAF) *
