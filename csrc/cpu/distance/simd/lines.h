@@ -117,8 +117,7 @@ typedef struct {
 
 GK_INLINE byte_reading byte_reading_of(const gk_metric *metric, const line *at) {
     const gk_rows *rows = at->rows;
-    byte_reading reading = {.applies = gk_is_byte(rows->type) && stride_of(at) == 1 &&
-                                       !rows->mask && !rows->maps,
+    byte_reading reading = {.applies = gk_is_byte(rows->type) && !rows->mask && !rows->maps,
                             .truth = rows->type == GK_BOOL || metric->preparation == GK_TRUTH};
     if (!metric->has_sentinel) return reading;
     const double least = rows->type == GK_I8 ? INT8_MIN : 0, sentinel = metric->sentinel;
@@ -126,6 +125,13 @@ GK_INLINE byte_reading byte_reading_of(const gk_metric *metric, const line *at) 
     reading.has_sentinel = sentinel >= least && sentinel < least + 256 && sentinel == (int)sentinel;
     if (reading.has_sentinel) reading.sentinel = (uint8_t)(int)sentinel;
     return reading;
+}
+
+GK_INLINE const uint8_t *read_bytes(const line *at, uint8_t *restrict buffer) {
+    const uint8_t *from = (const uint8_t *)start_of(at);
+    const int64_t stride = stride_of(at);
+    for (int64_t i = 0; stride != 1 && i < at->count; i++) buffer[i] = from[i * stride];
+    return stride == 1 ? from : buffer;
 }
 
 static void read_codes(const gk_metric *metric, const line *at, double lowest,
@@ -144,7 +150,8 @@ static void read_codes(const gk_metric *metric, const line *at, double lowest,
     }
     const byte_reading reading = byte_reading_of(metric, at);
     if (reading.applies && fabs(lowest) <= INT16_MAX) {
-        const uint8_t *from = (const uint8_t *)start_of(at), zero = (uint8_t)(int)lowest;
+        uint8_t buffer[GK_LINE];
+        const uint8_t *from = read_bytes(at, buffer), zero = (uint8_t)(int)lowest;
         if (reading.truth)
             for (int64_t i = 0; i < count; i++) codes[i] = (uint8_t)((from[i] != 0) - zero);
         else if (reading.has_sentinel)

@@ -21,7 +21,8 @@ GK_INLINE line next_line(line at, int64_t features) {
 }
 
 GK_INLINE void inspect_bytes(const line *at, byte_reading reading, gk_profile *profile) {
-    const uint8_t *from = (const uint8_t *)start_of(at);
+    uint8_t buffer[GK_LINE];
+    const uint8_t *from = read_bytes(at, buffer);
     const uint8_t bias = at->rows->type == GK_I8 && !reading.truth ? 128 : 0;
     const uint8_t can_miss = reading.has_sentinel ? UINT8_MAX : 0;
     uint8_t lowest = UINT8_MAX, highest = 0;
