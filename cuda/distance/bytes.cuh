@@ -5,8 +5,8 @@
 
 constexpr int BYTE_LINE = 32; // Values in a line.
 
-static __device__ __forceinline__ unsigned in_each_byte(double whole) {
-    return (unsigned(int(whole)) & 0xff) * 0x01010101U;
+GK_INLINE unsigned in_each_byte(int64_t whole) {
+    return unsigned(whole & 0xff) * 0x01010101U;
 }
 
 // The four bytes at any address, taken from the eight aligned ones that start with or before them.
@@ -22,9 +22,9 @@ static __device__ __forceinline__ void load_aligned(const void *at, unsigned (&w
     for (int i = 0; i < 8; i++) words[i] = loaded[i];
 }
 
-static __device__ __forceinline__ bool is_byte_line(const gk_rows &rows, int64_t k,
-                                                    int64_t features) {
-    return gk_is_byte(rows.type) && !rows.mask && k + BYTE_LINE <= features;
+// Of the line that starts at feature k.
+static __device__ __forceinline__ int line_length(int64_t features, int64_t k) {
+    return int(gk_min(gk_max(features - k, 0), BYTE_LINE));
 }
 
 // Loads a line of two-bit codes and spreads each to a byte, so that they can be treated as bytes.
@@ -60,7 +60,7 @@ static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t r
                                                   int64_t features, unsigned (&words)[8]) {
     if (rows.type == GK_TWO_BIT) return load_two_bits(rows, row, k, features, words);
     if (rows.type == GK_ONE_BIT) return load_bits(rows, row, k, features, words);
-    if (!is_byte_line(rows, k, features)) return false;
+    if (!gk_is_byte(rows.type) || rows.mask || k + BYTE_LINE > features) return false;
     const int64_t stride = rows.feature_stride;
     const char *start = rows.data + row * rows.row_stride + k * stride;
     if (stride == 1 && uintptr_t(start) % 16 == 0) {
@@ -81,7 +81,8 @@ static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t r
 }
 
 // The same for four neighbouring rows, whose `row_stride` must be 1. It loads one word for each
-// feature, which holds all four rows, and transposes those in registers.
+// feature, which holds all four rows, and transposes those in registers. What lies past the last
+// row or feature is undefined.
 static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t row, int64_t k,
                                                   int64_t features, unsigned (&words)[4][8]) {
     const bool coded = gk_is_coded(rows.type); // Then the four share a byte.
@@ -89,10 +90,13 @@ static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t r
     const int64_t stride = rows.feature_stride >> gk_place_shift(rows.type);
     const char *at = gk_byte_at(&rows, place);
     const bool aligned = coded || (uintptr_t(at) | stride) % 4 == 0;
-    const int margin = aligned ? 0 : 4; // Keeps the loads inside the array.
-    const bool applies =
-        coded ? place % 4 == 0 && k + BYTE_LINE <= features : is_byte_line(rows, k, features);
-    if (!applies || row < margin || row + 4 + margin > rows.count) return false;
+    const int count = row < rows.count ? line_length(features, k) : 0;
+    const bool plain = aligned && count == BYTE_LINE;
+    // The rows or the features on either side keep whole words inside the array.
+    const bool inside = (plain ? row + 4 <= rows.count : row >= 4 && row + 8 <= rows.count) ||
+                        (k > 0 && k + BYTE_LINE < features && gk_abs(stride) >= 8);
+    if (count == 0) return true;
+    if (coded ? place % 4 || !plain : !inside || !gk_is_byte(rows.type)) return false;
     unsigned loaded[BYTE_LINE];
     if (rows.type == GK_ONE_BIT) {
 #pragma unroll
@@ -102,12 +106,13 @@ static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t r
 #pragma unroll
         for (int i = 0; i < BYTE_LINE; i++, at += stride)
             loaded[i] = gk_spread_codes(*(const uint8_t *)at);
-    } else if (aligned) {
+    } else if (plain) {
 #pragma unroll
         for (int i = 0; i < BYTE_LINE; i++, at += stride) loaded[i] = *(const unsigned *)at;
     } else {
 #pragma unroll
-        for (int i = 0; i < BYTE_LINE; i++, at += stride) loaded[i] = load_unaligned(at);
+        for (int i = 0; i < BYTE_LINE; i++, at += i < count ? stride : 0)
+            loaded[i] = load_unaligned(at);
     }
 #pragma unroll
     for (int i = 0; i < 8; i++) {
@@ -123,7 +128,7 @@ static __device__ __forceinline__ bool load_bytes(const gk_rows &rows, int64_t r
     return true;
 }
 
-// Does to loaded bytes what gk_prepare would, except for finding missing values (absent_in).
+// Does to loaded bytes what gk_prepare would, except for finding missing values (gk_byte_gap).
 static __device__ __forceinline__ void prepare_bytes(const gk_metric &metric, const gk_rows &rows,
                                                      unsigned (&words)[8]) {
     if (rows.type != GK_BOOL && metric.preparation != GK_TRUTH) return;
@@ -131,12 +136,33 @@ static __device__ __forceinline__ void prepare_bytes(const gk_metric &metric, co
     for (unsigned &word : words) word = __vsetne4(word, 0);
 }
 
-// 0xff for each byte that is missing. The sentinel may be one that only the other input can hold.
-static __device__ __forceinline__ unsigned absent_in(const gk_metric &metric, const gk_rows &rows,
-                                                     unsigned word) {
-    const double least = rows.type == GK_I8 ? INT8_MIN : 0;
-    const double sentinel = rows.type == GK_TWO_BIT ? GK_LAST_CODE : metric.sentinel;
-    const bool occurs = metric.has_sentinel && sentinel >= least && sentinel < least + 256 &&
-                        sentinel == floor(sentinel);
-    return occurs ? __vcmpeq4(word, in_each_byte(sentinel)) : 0;
+// What marks a gap among bytes. The sentinel may be one that only the other input can hold.
+struct gk_byte_gap {
+    bool occurs;
+    unsigned word;
+
+    __host__ __device__ gk_byte_gap(const gk_metric &metric, const gk_rows &rows) {
+        const double least = rows.type == GK_I8 ? INT8_MIN : 0;
+        const double sentinel = rows.type == GK_TWO_BIT ? double(GK_LAST_CODE) : metric.sentinel;
+        occurs = metric.has_sentinel && sentinel >= least && sentinel < least + 256 &&
+                 sentinel == floor(sentinel);
+        word = occurs ? in_each_byte(int(sentinel)) : 0;
+    }
+};
+
+// Unless rows are dense (below), a warp whose lanes have neighbouring lines of a row touches many
+// cache lines with each load. So the lane whose line starts at k takes every 32nd value of the
+// warp's instead. This makes `rows` a view of those, and returns its number of features.
+static __device__ __forceinline__ int64_t gk_interleave(gk_rows *rows, int64_t k,
+                                                        int64_t features) {
+    k -= threadIdx.x % 32 * (BYTE_LINE - 1);
+    *rows = gk_subrows(*rows, 0, rows->count, k);
+    rows->feature_stride *= 32, rows->mask_feature_stride *= 32;
+    return (features - k + 31) >> 5;
+}
+
+// Whether a thread can load its line in wide words.
+GK_INLINE bool gk_is_dense(const gk_rows *rows) {
+    const bool aligned = (uintptr_t(rows->data) | rows->row_stride) % 16 == 0;
+    return rows->feature_stride == (rows->type == GK_F32 && aligned ? 4 : 1) && !rows->mask;
 }

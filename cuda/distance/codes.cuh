@@ -13,6 +13,8 @@ struct gk_source {
     int top;
     const uint8_t *limbs; // Of the weights, as in the frame (pack.cuh); or NULL.
     gk_findings *strays;  // As in gk_block.
+    gk_byte_gap gap{metric, rows};
+    unsigned origin_bytes = in_each_byte(int64_t(origin));
 };
 
 // `frame` is NULL if the codes are not weighted.
@@ -26,12 +28,12 @@ static inline gk_source gk_source_of(const gk_block *block, gk_side side, double
 // byte b of word i. The codes of the others are 0.
 static __device__ __forceinline__ unsigned to_codes(const gk_source &from, unsigned (&words)[8]) {
     prepare_bytes(from.metric, from.rows, words);
-    const unsigned origin = in_each_byte(from.origin);
+    const unsigned origin = from.origin_bytes;
     unsigned present = ~0U;
-    if (from.metric.has_sentinel) {
+    if (from.gap.occurs) {
 #pragma unroll
         for (int i = 0; i < 8; i++) {
-            const unsigned absent = absent_in(from.metric, from.rows, words[i]);
+            const unsigned absent = __vcmpeq4(words[i], from.gap.word);
             present &= ~(absent & 0x01010101U << i);
             words[i] = (words[i] & ~absent) | (origin & absent);
         }

@@ -8,17 +8,29 @@ constexpr int SAMPLE = 32;
 // Less than GK_FLOAT_PRODUCT_SHARE, to leave room for rounding the rows to integers.
 constexpr double FLOAT_SHARE = 7e-6;
 
-// A warp for each feature. With GK_SPLIT_SQUARE a value is two features: the centre is found from
-// the first (the high part), and the weight is that of the second.
-static __global__ void find_centre(gk_metric metric, gk_rows rows, int64_t features,
+// A warp has 32 features of eight rows at a time. With GK_SPLIT_SQUARE a value is two features: the
+// centre is found from the first (the high part), and the weight is that of the second.
+static __global__ void find_centre(const __grid_constant__ gk_metric metric,
+                                   const __grid_constant__ gk_rows rows, int64_t features,
                                    const double *weights, double2 *frame) {
-    const int parts = gk_parts_of(&metric);
-    for (int64_t k = gk_thread_index() / 32; k < features; k += gk_thread_count() / 32) {
-        const double value =
-            gk_read(&metric, &rows, threadIdx.x % 32 * rows.count / SAMPLE, k * parts);
-        const double mean = gk_warp_sum(isfinite(value) && !metric.is_dot ? value / SAMPLE : 0);
-        if (threadIdx.x % 32 == 0)
-            frame[k] = {mean, weights ? sqrt(weights[(k + 1) * parts - 1]) : 1};
+    const int parts = gk_parts_of(&metric), lane = int(threadIdx.x % 32);
+    for (int64_t own = gk_thread_index(); own - lane < features; own += gk_thread_count()) {
+        const int64_t k = gk_min(own - lane + lane % 4, features - 1);
+        double values[LINE], sums[LINE] = {}, centre = 0;
+#pragma unroll 1
+        for (int sample = lane / 4; sample < SAMPLE; sample += 8) {
+            read_spaced<4>(metric, rows, sample * rows.count / SAMPLE, k, features, values);
+#pragma unroll
+            for (int i = 0; i < LINE; i++) sums[i] += isfinite(values[i]) ? values[i] / SAMPLE : 0;
+        }
+#pragma unroll
+        for (int i = 0; i < LINE; i++) {
+            for (int offset = 4; offset < 32; offset *= 2)
+                sums[i] += __shfl_xor_sync(ALL_LANES, sums[i], offset);
+            if (lane / 4 == i && !metric.is_dot) centre = sums[i];
+        }
+        if (own < features && lane % parts == 0)
+            frame[own / parts] = {centre, weights ? sqrt(weights[own + parts - 1]) : 1};
     }
 }
 
@@ -39,9 +51,8 @@ static void complete_format(const gk_call *call, const gk_block *block, gk_forma
 }
 
 static gk_status find_frame(gk_call *call, const gk_block *block, const gk_format *, char *frame) {
-    find_centre<<<gk_blocks_for(call, values_in_row(block), THREADS / 32), THREADS, 0,
-                  gk_stream(call)>>>(block->metric, block->a, values_in_row(block), block->weights,
-                                     (double2 *)frame);
+    find_centre<<<gk_blocks_for(call, block->features, THREADS), THREADS, 0, gk_stream(call)>>>(
+        block->metric, block->a, block->features, block->weights, (double2 *)frame);
     return gk_launched();
 }
 

@@ -41,28 +41,33 @@ struct gk_gram_kernels {
 
 extern const gk_gram_kernels gk_float_gram, gk_double_gram;
 
-// Centred and weighted values, zero in the padding. Clears `owed` (see may_be_owed) on meeting a
-// stored value that is not a whole number of up to 16 bits.
+// A reader's line of centred and weighted values, zero in the padding. Clears `owed` (see
+// may_be_owed) on meeting a stored value that is not a whole number of up to 16 bits.
 static __device__ __forceinline__ void read_centred(const gk_centred &from, int64_t row, int64_t k,
-                                                    double (&values)[LINE], bool *owed) {
-    const bool inside = row < from.rows.count && k < from.features;
-    const bool projected = from.metric.step == GK_SPLIT_SQUARE;
-    if (inside && !projected) read_line(from.metric, from.rows, row, k, from.features, values);
+                                                    int64_t end, double (&values)[LINE],
+                                                    bool *owed) {
+    end = gk_min(end, from.features);
+#pragma unroll
+    for (double &value : values) value = 0;
+    if (row >= from.rows.count || k >= end) return;
+    if (from.metric.step == GK_SPLIT_SQUARE) {
+        const gk_wide *line = (const gk_wide *)(from.rows.data + row * from.rows.row_stride);
+#pragma unroll
+        for (int i = 0; i < LINE; i++, k += SLOTS)
+            if (k < end)
+                values[i] = (line[k].high - from.frame[k].x + line[k].low) * from.frame[k].y;
+        return;
+    }
+    const int count = read_spaced<SLOTS>(from.metric, from.rows, row, k, end, values);
+    if (*owed) {
+#pragma unroll
+        for (const double value : values)
+            *owed &= value == floor(value) && fabs(value) <= UINT16_MAX;
+    }
 #pragma unroll
     for (int i = 0; i < LINE; i++) {
-        if (!inside || k + i >= from.features) {
-            values[i] = 0;
-            continue;
-        }
-        const double2 frame = from.frame[k + i];
-        if (projected) {
-            const gk_wide value =
-                ((const gk_wide *)(from.rows.data + row * from.rows.row_stride))[k + i];
-            values[i] = (value.high - frame.x + value.low) * frame.y;
-        } else {
-            if (*owed) *owed = values[i] == floor(values[i]) && fabs(values[i]) <= UINT16_MAX;
-            values[i] = (values[i] - frame.x) * frame.y;
-        }
+        const double2 frame = __ldg(from.frame + k + SLOTS * min(i, count - 1));
+        values[i] = i < count ? (values[i] - frame.x) * frame.y : 0;
     }
 }
 

@@ -11,24 +11,26 @@ static __device__ __forceinline__ int in_slab(int feature, int row) {
     return feature * TILE + (row ^ feature % 4 * 4);
 }
 
-static __global__ void __launch_bounds__(READER_THREADS)
+static __global__ void __launch_bounds__(READER_THREADS, 2)
     pack_centred(const __grid_constant__ gk_centred from, gk_plane_storage packed) {
     __shared__ double norms[SLOTS][32];
     __shared__ bool owing[SLOTS][32];
-    const auto [own, slot] = gk_reader(from.rows);
+    const auto [own, slot] = gk_reader(gk_is_row_major(&from.rows) ? 4 : 1);
     const int64_t row = int64_t(blockIdx.x) * 32 + own,
                   depth = int64_t(packed.slabs) * DOUBLE_GRAM_K_TILE;
     const int64_t start = blockIdx.y * from.split_features;
     const int64_t end = gk_min(start + from.split_features, depth);
     bool owed = may_be_owed(from);
     gk_wide squares = {0, 0};
-    for (int64_t k = start + slot * LINE; k < end; k += SLOTS * LINE) {
+    for (int64_t k = start + slot; k < end; k += SLOTS * LINE) {
         double values[LINE], run = 0;
-        read_centred(from, row, k, values, &owed);
-        double *to = (double *)packed.values + (row / TILE * depth + k) * TILE;
+        read_centred(from, row, k, end, values, &owed);
+        double *to = (double *)packed.values + (row / TILE * depth + k - slot) * TILE;
+        static_assert(SLOTS == DOUBLE_GRAM_K_TILE, "each of a line's values lies in another slab");
 #pragma unroll
         for (int i = 0; i < LINE; i++) {
-            to[in_slab(i, int(row % TILE))] = values[i];
+            if (k + SLOTS * i < end)
+                to[SLOTS * TILE * i + in_slab(slot, int(row % TILE))] = values[i];
             run = fma(values[i], values[i], run);
         }
         gk_wide_add(&squares, run);

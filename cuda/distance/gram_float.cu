@@ -30,10 +30,11 @@ static __device__ gk_row_terms<float> row_terms(const row_sums &sums, double sca
     return {float(scale * 0x1p12), 0, float(gk_dot_threshold(threshold, norm, zeros))};
 }
 
-static __global__ void __launch_bounds__(READER_THREADS)
+static __global__ void __launch_bounds__(READER_THREADS, 2)
     pack_limbs(const __grid_constant__ gk_centred from, gk_plane_storage to) {
     __shared__ row_sums rows[32];
-    const gk_reader own(from.rows);
+    static_assert(SLOTS * LINE == SLAB_ROW, "a line lies together in its slab, in every row alike");
+    const gk_reader own(gk_is_row_major(&from.rows) ? SLOTS : 4); // Four lanes store a sector.
     row_sums &sums = rows[own.row];
     const int64_t row = int64_t(blockIdx.x) * 32 + own.row;
     const int64_t start = blockIdx.y * from.split_features;
@@ -44,8 +45,8 @@ static __global__ void __launch_bounds__(READER_THREADS)
     double values[LINE];
     bool owed = may_be_owed(from);
     unsigned largest = 0;
-    for (int64_t k = start + own.slot * LINE; k < end; k += SLOTS * LINE) {
-        read_centred(from, row, k, values, &owed);
+    for (int64_t k = start + own.slot; k < end; k += SLOTS * LINE) {
+        read_centred(from, row, k, end, values, &owed);
 #pragma unroll
         for (const double value : values)
             largest = max(largest, __float_as_uint(float(value)) & 0x7fffffffU);
@@ -60,8 +61,8 @@ static __global__ void __launch_bounds__(READER_THREADS)
     const double scale = usable ? size / LARGEST_Q : 0, inverse = 1 / scale;
     unsigned long long squares = 0;
     int small = 0;
-    for (int64_t k = start + own.slot * LINE; k < end; k += SLOTS * LINE) {
-        read_centred(from, row, k, values, &owed);
+    for (int64_t k = start + own.slot; k < end; k += SLOTS * LINE) {
+        read_centred(from, row, k, end, values, &owed);
         unsigned words[LIMBS][2] = {};
 #pragma unroll
         for (int i = 0; i < LINE; i++) {
@@ -76,7 +77,7 @@ static __global__ void __launch_bounds__(READER_THREADS)
 #pragma unroll
         for (int limb = 0; limb < LIMBS; limb++) {
             const int x = int(words[limb][0]), y = int(words[limb][1]);
-            *(int2 *)to.at(row, limb, k / SLAB_ROW, int(k % SLAB_ROW)) = make_int2(x, y);
+            *(int2 *)to.at(row, limb, k / SLAB_ROW, own.slot * LINE) = make_int2(x, y);
             if (limb != HIGH) small = __dp4a(x, x, __dp4a(y, y, small));
         }
     }

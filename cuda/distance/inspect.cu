@@ -6,31 +6,33 @@ constexpr int INSPECT_THREADS = 256;
 
 static __global__ void __launch_bounds__(INSPECT_THREADS, 3)
     find_range(const __grid_constant__ gk_metric metric, const __grid_constant__ gk_rows rows,
-               int64_t features, gk_findings *found) {
-    const int64_t items = gk_ceil_div(features, BYTE_LINE);
+               int64_t features, int64_t items, bool interleaves, gk_findings *found) {
+    const gk_byte_gap gap(metric, rows);
     const unsigned bias = rows.type == GK_I8 ? 0x80808080U : 0; // Makes signed bytes unsigned.
     unsigned low_bytes = ~0U, high_bytes = 0;
     double lowest = INFINITY, highest = -INFINITY;
     bool whole = !gk_peek(&found->fraction);
     for (int64_t at = gk_thread_index(); whole && at < rows.count * items;
          at += gk_thread_count()) {
-        const int64_t row = rows.count == 1 ? 0 : at / items,
-                      start = (at - row * items) * BYTE_LINE;
+        const int64_t row = rows.count == 1 ? 0 : at / items;
+        int64_t start = (at - row * items) * BYTE_LINE, end = features;
+        gk_rows own = rows;
+        if (interleaves) end = gk_interleave(&own, start, features), start = 0;
         unsigned words[8];
-        if (load_bytes(rows, row, start, features, words)) {
+        if (load_bytes(own, row, start, end, words)) {
             prepare_bytes(metric, rows, words);
 #pragma unroll
             for (const unsigned word : words) {
-                const unsigned absent = absent_in(metric, rows, word);
+                const unsigned absent = gap.occurs ? __vcmpeq4(word, gap.word) : 0;
                 low_bytes = __vminu4(low_bytes, (word ^ bias) | absent);
                 high_bytes = __vmaxu4(high_bytes, (word ^ bias) & ~absent);
             }
             continue;
         }
 #pragma unroll 1
-        for (int64_t k = start; whole && k < gk_min(start + BYTE_LINE, features); k += LINE) {
+        for (int64_t k = start; whole && k < gk_min(start + BYTE_LINE, end); k += LINE) {
             double values[LINE];
-            read_line(metric, rows, row, k, features, values);
+            read_line(metric, own, row, k, end, values);
 #pragma unroll
             for (const double value : values) {
                 if (gk_is_absent(value)) continue;
@@ -78,9 +80,10 @@ gk_status gk_cuda_inspect(gk_call *call, const gk_metric *metric, const gk_rows 
                           int64_t features, gk_findings *found) {
     gk_rows lines = *rows;
     straighten(&lines, &features);
-    const int64_t items = lines.count * gk_ceil_div(features, BYTE_LINE);
-    find_range<<<gk_blocks_for(call, items, INSPECT_THREADS), INSPECT_THREADS, 0,
-                 gk_stream(call)>>>(*metric, lines, features, found);
+    const bool interleaves = !gk_is_dense(&lines) && features >= 32 * BYTE_LINE;
+    const int64_t items = gk_round_up(gk_ceil_div(features, BYTE_LINE), interleaves ? 32 : 1);
+    find_range<<<gk_blocks_for(call, lines.count * items, INSPECT_THREADS), INSPECT_THREADS, 0,
+                 gk_stream(call)>>>(*metric, lines, features, items, interleaves, found);
     return gk_launched();
 }
 

@@ -1,17 +1,18 @@
 // Sums along single rows, which some metrics need before they form pairs.
 #include "distance/patches.cuh"
 
-// Of the first `count` values, about `centre`.
+// Of the first `count` values, about `centre`. `PLAIN` values have no gaps and no weights.
+template <bool PLAIN>
 static __device__ __forceinline__ gk_moments moments_of_line(const double (&values)[LINE],
-                                                             int64_t count, double centre,
+                                                             int count, double centre,
                                                              const double *weights) {
     double first[LINE], second[LINE], weight[LINE];
     int negatives = 0;
 #pragma unroll
     for (int i = 0; i < LINE; i++) {
-        const bool present = i < count && !gk_is_absent(values[i]);
+        const bool present = i < count && (PLAIN || !gk_is_absent(values[i]));
         const double y = present ? values[i] - centre : 0;
-        weight[i] = !present ? 0 : weights ? weights[i] : 1;
+        weight[i] = PLAIN ? 1 : !present ? 0 : weights ? weights[SLOTS * i] : 1;
         first[i] = weight[i] * y;
         second[i] = weight[i] * (y * y);
         negatives += values[i] < 0 && present;
@@ -21,41 +22,44 @@ static __device__ __forceinline__ gk_moments moments_of_line(const double (&valu
 
 // A thread block takes one piece (blockIdx.y) of the features of 32 rows, and leaves their moments
 // as [piece][row]. The order of additions does not depend on the rows' layout or number.
+template <bool PLAIN>
 static __global__ void __launch_bounds__(READER_THREADS, 2)
     find_moments(const __grid_constant__ gk_metric metric, const __grid_constant__ gk_rows rows,
                  const gk_row_map *maps, int64_t features, int64_t piece, const double *weights,
                  gk_moments *moments) {
     __shared__ gk_moments shares[SLOTS][32];
-    const gk_reader own(rows);
+    const gk_reader own(gk_is_row_major(&rows) ? SLOTS : 1);
     const int64_t top = int64_t(blockIdx.x) * 32, row = top + own.row;
     const int64_t start = blockIdx.y * piece, end = gk_min(start + piece, features);
     gk_wide_moments share = {};
     if (row < rows.count) {
         const double centre = maps ? maps[row].shift : 0;
-        for (int64_t k = start + own.slot * LINE; k < end; k += SLOTS * LINE) {
+        for (int64_t k = start + own.slot; k < end; k += SLOTS * LINE) {
             double values[LINE];
-            read_line(metric, rows, row, k, features, values);
-            gk_add_moments(
-                &share, moments_of_line(values, end - k, centre, weights ? weights + k : nullptr));
+            const int count = read_spaced<SLOTS>(metric, rows, row, k, end, values);
+            gk_add_moments(&share, moments_of_line<PLAIN>(values, count, centre,
+                                                          weights ? weights + k : nullptr));
         }
     }
+    if (PLAIN) share.weight = {}; // Nothing needs it.
     shares[own.slot][own.row] = gk_moments_value(share);
     __syncthreads();
     if (threadIdx.x >= 32 || top + threadIdx.x >= rows.count) return;
     gk_wide_moments total = {};
-    for (int slot = 0; slot < SLOTS && start + slot * LINE < end; slot++)
+    for (int slot = 0; slot < SLOTS && start + slot < end; slot++)
         gk_add_moments(&total, shares[slot][threadIdx.x]);
     moments[blockIdx.y * rows.count + top + threadIdx.x] = gk_moments_value(total);
 }
 
-static __global__ void join_pieces(const gk_moments *parts, int pieces, int64_t rows,
-                                   gk_moments *moments) {
-    const int64_t row = gk_thread_index();
-    if (row >= rows) return;
-    gk_wide_moments total = {};
-#pragma unroll 8
-    for (int piece = 0; piece < pieces; piece++) gk_add_moments(&total, parts[piece * rows + row]);
-    moments[row] = gk_moments_value(total);
+// A warp for each row.
+static __global__ void join_pieces(const gk_moments *parts, int pieces, gk_moments *moments) {
+    gk_wide_moments share = {};
+#pragma unroll 4
+    for (int piece = int(threadIdx.x); piece < pieces; piece += 32)
+        gk_add_moments(&share, parts[piece * int64_t(gridDim.x) + blockIdx.x]);
+    const gk_moments own = gk_moments_value(share);
+    moments[blockIdx.x] = {gk_warp_sum(own.first), gk_warp_sum(own.second),
+                           gk_warp_sum(own.negatives), gk_warp_sum(own.weight)};
 }
 
 // Long rows are cut into pieces, so that even a few of them fill the card.
@@ -77,42 +81,52 @@ static gk_status measure_in_pieces(gk_call *call, const gk_metric &metric, gk_ro
     for (int64_t top = 0; top < rows.count; top += batch) {
         const gk_rows some = gk_subrows(rows, top, gk_min(batch, rows.count - top), 0);
         const unsigned groups = unsigned(gk_ceil_div(some.count, 32));
-        find_moments<<<dim3(groups, pieces), READER_THREADS, 0, gk_stream(call)>>>(
+        const auto kernel = metric.skips || weights ? find_moments<false> : find_moments<true>;
+        kernel<<<dim3(groups, pieces), READER_THREADS, 0, gk_stream(call)>>>(
             metric, some, maps ? maps + top : nullptr, features, piece, weights,
             pieces > 1 ? parts.data : moments + top);
         if (pieces > 1)
-            join_pieces<<<groups, 32, 0, gk_stream(call)>>>(parts.data, pieces, some.count,
-                                                            moments + top);
+            join_pieces<<<unsigned(some.count), 32, 0, gk_stream(call)>>>(parts.data, pieces,
+                                                                          moments + top);
     }
     return gk_launched();
 }
 
-// The unweighted moments of one-byte values are whole numbers below 2^53, so any order adds them
-// exactly.
+// Within gk_for_each_line, adds to a sum in shared memory that belongs to the line's row.
+static __device__ __forceinline__ void add_for_row(const gk_source &from, int *sum, int term) {
+    if (gk_is_row_major(&from.rows)) {
+        term = gk_warp_sum(term);
+        if (threadIdx.x % 32 > 0) return;
+    }
+    atomicAdd(sum, term);
+}
+
+// With no weights but 0 and 1, the moments of one-byte values are whole numbers below 2^53, so any
+// order adds them exactly.
 static __global__ void __launch_bounds__(THREADS, 3)
     find_byte_moments(const __grid_constant__ gk_source from, gk_patches patches,
                       gk_moments *moments) {
     __shared__ int sums[3][MOST_PATCH_ROWS];
+    const gk_patch at(from, patches);
+    if (at.first >= from.features) return;
     if (threadIdx.x < MOST_PATCH_ROWS)
         sums[0][threadIdx.x] = sums[1][threadIdx.x] = sums[2][threadIdx.x] = 0;
     __syncthreads();
     const bool is_signed = from.rows.type == GK_I8;
-    gk_patch at(from, patches);
-    for (int repeat = 0; repeat < patches.repeats; repeat++, at.first += patches.features()) {
-        gk_for_each_line(from, patches, at, [&](int row, int, const unsigned(&codes)[8], unsigned) {
-            int first = 0, second = 0, negatives = 0;
+    gk_for_each_line(from, patches, at, [&](int row, int line, unsigned(&codes)[8], unsigned) {
+        keep_selected(from, at.first + line * BYTE_LINE, codes);
+        int first = 0, second = 0, negatives = 0;
 #pragma unroll
-            for (const unsigned word : codes) {
-                first = int(__dp4a(word, 0x01010101U, unsigned(first)));
-                second = is_signed ? __dp4a(int(word), int(word), second)
-                                   : int(__dp4a(word, word, unsigned(second)));
-                negatives += is_signed ? __popc(word & 0x80808080U) : 0;
-            }
-            gk_add_for_row(from, &sums[0][row], first - 256 * negatives);
-            gk_add_for_row(from, &sums[1][row], second);
-            gk_add_for_row(from, &sums[2][row], negatives);
-        });
-    }
+        for (const unsigned word : codes) {
+            first = int(__dp4a(word, 0x01010101U, unsigned(first)));
+            second = is_signed ? __dp4a(int(word), int(word), second)
+                               : int(__dp4a(word, word, unsigned(second)));
+            negatives += is_signed ? __popc(word & 0x80808080U) : 0;
+        }
+        add_for_row(from, &sums[0][row], first - 256 * negatives);
+        add_for_row(from, &sums[1][row], second);
+        if (is_signed) add_for_row(from, &sums[2][row], negatives);
+    });
     __syncthreads();
     if (threadIdx.x >= patches.rows() || at.top + threadIdx.x >= from.rows.count) return;
     gk_moments *own = moments + at.top + threadIdx.x;
@@ -124,8 +138,14 @@ static __global__ void __launch_bounds__(THREADS, 3)
 gk_status gk_cuda_measure(gk_call *call, const gk_metric *metric, const gk_rows *rows,
                           int64_t features, const double *weights, gk_moments *moments) {
     if ((gk_is_byte(rows->type) || gk_is_coded(rows->type)) && !rows->maps && !metric->skips &&
-        !weights && features >= BYTE_LINE) {
-        const gk_source from = {*metric, *rows, features, 0, UINT8_MAX, nullptr, nullptr};
+        gk_is_selection(metric) && features >= BYTE_LINE) {
+        gk_block block = {};
+        block.features = features, block.weights = weights;
+        gk_scratch<char> frame(call);
+        if (weights) GK_TRY(frame.allocate(gk_code_frame_bytes(&block)));
+        if (weights) GK_TRY(gk_find_code_frame(call, &block, nullptr, frame.data));
+        const gk_source from = {*metric, *rows, features, 0, UINT8_MAX, (uint8_t *)frame.data,
+                                nullptr};
         GK_TRY(call->backend->memory->zero(call, moments, rows->count * int64_t(sizeof *moments)));
         return gk_launch_patches(call, find_byte_moments, from, moments);
     }

@@ -1,16 +1,48 @@
 // Packs planes of signed bytes, for the exact products on int8 tensor cores.
 #include "distance/patches.cuh"
 
-static __device__ __forceinline__ void store_line(const gk_plane_storage &to, int64_t row,
-                                                  int plane, int64_t k,
-                                                  const unsigned (&words)[8]) {
-    if (k / SLAB_ROW >= to.slabs) return;
-#pragma unroll
-    for (int half = 0; half < 2; half++) {
-        const unsigned *w = words + 4 * half;
-        *(uint4 *)to.at(row, plane, k / SLAB_ROW, int(k % SLAB_ROW) + 16 * half) =
-            make_uint4(w[0], w[1], w[2], w[3]);
+// A strip is 16 features of one slab and the same 16 of the next. Eight lanes have the strips of a
+// row's two slabs, so each of their stores fills a cache line.
+static __device__ __forceinline__ void load_strip(const uint8_t *at, unsigned (&words)[8]) {
+    const uint4 a = *(const uint4 *)at, b = *(const uint4 *)(at + SLAB_ROW);
+    const unsigned loaded[8] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
+    memcpy(words, loaded, sizeof loaded);
+}
+
+static __device__ __forceinline__ void store_strip(const gk_plane_storage &to, int64_t row,
+                                                   int plane, int64_t k, const unsigned (&w)[8]) {
+    uint4 *at = (uint4 *)to.at(row, plane, k / SLAB_ROW, int(k % SLAB_ROW));
+    if (k / SLAB_ROW < to.slabs) *at = {w[0], w[1], w[2], w[3]};
+    if (k / SLAB_ROW + 1 < to.slabs) at[SLAB / sizeof *at] = {w[4], w[5], w[6], w[7]};
+}
+
+// Calls `change(k, codes, present)` for the lines of the patch, and then, by way of shared memory,
+// `use(row, k, codes)` for its strips.
+template <class Change, class Use>
+static __device__ __forceinline__ void for_each_strip(const gk_source &from, gk_patches patches,
+                                                      gk_patch at, Change change, Use use) {
+    __shared__ uint4 staged[2 * PATCH_LINES + MOST_PATCH_ROWS];
+    const int lines = 1 << patches.line_bits(), pitch = 2 * lines + 1;
+    gk_for_each_line(from, patches, at, [&](int row, int line, unsigned(&w)[8], unsigned present) {
+        change(at.first + line * BYTE_LINE, w, present);
+        staged[row * pitch + 2 * line] = {w[0], w[1], w[2], w[3]};
+        staged[row * pitch + 2 * line + 1] = {w[4], w[5], w[6], w[7]};
+    });
+    __syncthreads();
+    const int k = int(threadIdx.x & (lines - 1)) / 8 * 2 * SLAB_ROW + int(threadIdx.x % 8) * 16;
+#pragma unroll 1
+    for (int strip = int(threadIdx.x); strip < PATCH_LINES; strip += THREADS) {
+        const int row = strip >> patches.line_bits();
+        unsigned codes[8];
+        load_strip((const uint8_t *)(staged + row * pitch) + k, codes);
+        use(row, at.first + k, codes);
     }
+}
+
+// Adds to a sum in shared memory that belongs to the strip's row.
+static __device__ __forceinline__ void add_for_row(int *sum, int term) {
+    for (int offset = 4; offset > 0; offset /= 2) term += __shfl_xor_sync(ALL_LANES, term, offset);
+    if (threadIdx.x % 8 == 0) atomicAdd(sum, term);
 }
 
 static __device__ __forceinline__ int dot(const unsigned (&a)[8], const unsigned (&b)[8]) {
@@ -24,15 +56,14 @@ static __global__ void __launch_bounds__(THREADS, 3)
     pack_bytes(const __grid_constant__ gk_source from, gk_patches patches, gk_plane_storage to) {
     __shared__ int norms[MOST_PATCH_ROWS];
     if (threadIdx.x < MOST_PATCH_ROWS) norms[threadIdx.x] = 0;
-    __syncthreads();
-    gk_patch at(from, patches);
-    for (int repeat = 0; repeat < patches.repeats; repeat++, at.first += patches.features()) {
-        gk_for_each_line(from, patches, at, [&](int row, int line, unsigned(&codes)[8], unsigned) {
-            keep_selected(from, at.first + line * BYTE_LINE, codes);
-            store_line(to, at.top + row, 0, at.first + line * BYTE_LINE, codes);
-            gk_add_for_row(from, norms + row, dot(codes, codes));
+    const gk_patch at(from, patches);
+    for_each_strip(
+        from, patches, at,
+        [&](int64_t k, unsigned(&codes)[8], unsigned) { keep_selected(from, k, codes); },
+        [&](int row, int64_t k, const unsigned(&codes)[8]) {
+            store_strip(to, at.top + row, 0, k, codes);
+            add_for_row(norms + row, dot(codes, codes));
         });
-    }
     __syncthreads();
     if (threadIdx.x < patches.rows())
         atomicAdd((int *)to.norms + at.top + threadIdx.x, norms[threadIdx.x]);
@@ -63,51 +94,50 @@ static __device__ __forceinline__ unsigned times(unsigned signs, unsigned weight
     return ((kept ^ negative * 0x7f) + negative) ^ negative << 7;
 }
 
-static __global__ void __launch_bounds__(THREADS, 2)
+static __global__ void __launch_bounds__(THREADS, 3)
     pack_tables(const __grid_constant__ gk_source from, gk_patches patches,
                 const __grid_constant__ gk_table_planes planes, gk_plane_storage to) {
     __shared__ int norms[GK_MAX_LIMBS][MOST_PATCH_ROWS];
     for (int at = int(threadIdx.x); at < GK_MAX_LIMBS * MOST_PATCH_ROWS; at += THREADS)
         norms[at / MOST_PATCH_ROWS][at % MOST_PATCH_ROWS] = 0;
-    __syncthreads();
     const int64_t limb_bytes = gk_round_up(from.features, CHUNK);
-    gk_patch at(from, patches);
-    const int64_t split = at.first / planes.split_features;
-    for (int repeat = 0; repeat < patches.repeats; repeat++, at.first += patches.features()) {
-        gk_for_each_line(
-            from, patches, at, [&](int row, int line, const unsigned(&codes)[8], unsigned present) {
-                const int64_t k = at.first + line * BYTE_LINE;
-                unsigned selectors[8], entries[8], weights[8];
+    const gk_patch at(from, patches);
+    const auto mark_gaps = [](int64_t, unsigned(&codes)[8], unsigned present) {
 #pragma unroll
-                for (int i = 0; i < 8; i++) {
-                    const unsigned word = codes[i] | (~present >> i & 0x01010101U) * GK_TABLE_CODES;
-                    selectors[i] = __byte_perm(word | word >> 4, 0, 0x4420);
-                }
-                look_up(planes.norm, selectors, entries);
-#pragma unroll 1
-                for (int limb = 0; limb < planes.limbs; limb++) {
-                    load_aligned(from.limbs + limb * limb_bytes + k, weights);
-                    gk_add_for_row(from, &norms[limb][row], dot(entries, weights));
-                }
-#pragma unroll 1
-                for (int table = 0, plane = 0; table < planes.count; table++) {
-                    look_up(planes.of[table].table, selectors, entries);
-                    if (!planes.of[table].weighted) {
-                        store_line(to, at.top + row, plane++, k, entries);
-                        continue;
-                    }
-#pragma unroll 1
-                    for (int limb = 0; limb < planes.limbs; limb++) {
-                        load_aligned(from.limbs + limb * limb_bytes + k, weights);
+        for (int i = 0; i < 8; i++) codes[i] |= (~present >> i & 0x01010101U) * GK_TABLE_CODES;
+    };
+    for_each_strip(from, patches, at, mark_gaps,
+                   [&](int row, int64_t k, const unsigned(&codes)[8]) {
+                       unsigned selectors[8], entries[8], weights[8];
 #pragma unroll
-                        for (int i = 0; i < 8; i++) weights[i] = times(entries[i], weights[i]);
-                        store_line(to, at.top + row, plane++, k, weights);
-                    }
-                }
-            });
-    }
+                       for (int i = 0; i < 8; i++)
+                           selectors[i] = __byte_perm(codes[i] | codes[i] >> 4, 0, 0x4420);
+                       look_up(planes.norm, selectors, entries);
+#pragma unroll 1
+                       for (int limb = 0; limb < planes.limbs && !from.metric.skips; limb++) {
+                           load_strip(from.limbs + limb * limb_bytes + k, weights);
+                           add_for_row(&norms[limb][row], dot(entries, weights));
+                       }
+#pragma unroll 1
+                       for (int table = 0, plane = 0; table < planes.count; table++) {
+                           look_up(planes.of[table].table, selectors, entries);
+                           if (!planes.of[table].weighted) {
+                               store_strip(to, at.top + row, plane++, k, entries);
+                               continue;
+                           }
+#pragma unroll 1
+                           for (int limb = 0; limb < planes.limbs; limb++) {
+                               load_strip(from.limbs + limb * limb_bytes + k, weights);
+#pragma unroll
+                               for (int i = 0; i < 8; i++)
+                                   weights[i] = times(entries[i], weights[i]);
+                               store_strip(to, at.top + row, plane++, k, weights);
+                           }
+                       }
+                   });
     __syncthreads();
-    if (threadIdx.x >= patches.rows()) return;
+    if (threadIdx.x >= patches.rows() || from.metric.skips) return; // Gaps allow no norms.
+    const int64_t split = at.first / planes.split_features;
     int *own = (int *)to.norms + ((at.top + threadIdx.x) * planes.splits + split) * planes.limbs;
     for (int limb = 0; limb < planes.limbs; limb++) atomicAdd(own + limb, norms[limb][threadIdx.x]);
 }

@@ -13,14 +13,42 @@ static __device__ __forceinline__ void load_line(const char *at, int64_t stride,
     for (int i = 0; i < LINE; i++) values[i] = gk_load(at + min(i, last) * stride, TYPE);
 }
 
+// gk_prepare, with each choice made once for all the values. `place(i)` is a row and a feature.
+template <int N, class Place>
+static __device__ __forceinline__ void prepare_values(const gk_metric &metric, const gk_rows &rows,
+                                                      double (&values)[N], Place place) {
+    const auto for_each = [](auto use) {
+#pragma unroll
+        for (int i = 0; i < N; i++) use(i);
+    };
+    bool absent[N] = {};
+    if (metric.has_sentinel) {
+        const double sentinel = gk_sentinel_of(&metric, rows.type);
+        for_each(
+            [&](int i) { absent[i] = isnan(sentinel) ? isnan(values[i]) : values[i] == sentinel; });
+    }
+    if (rows.mask)
+        for_each([&](int i) {
+            absent[i] |= __ldg(rows.mask + place(i).x * rows.mask_row_stride +
+                               place(i).y * rows.mask_feature_stride) != 0;
+        });
+    if (metric.preparation == GK_TRUTH)
+        for_each([&](int i) { values[i] = values[i] != 0; });
+    else if (rows.maps)
+        for_each([&](int i) { values[i] = gk_map_value(rows.maps[place(i).x], values[i]); });
+    if (metric.skips) for_each([&](int i) { values[i] = absent[i] ? gk_absent() : values[i]; });
+}
+
 // gk_read of features [k, k + LINE), where k < features. Past the end, the last feature repeats.
+template <bool MAY_BE_DENSE = true>
 static __device__ __forceinline__ void read_line(const gk_metric &metric, const gk_rows &rows,
                                                  int64_t row, int64_t k, int64_t features,
                                                  double (&values)[LINE]) {
     const int64_t stride = rows.feature_stride;
     const char *at = rows.data + row * rows.row_stride + k * stride;
     const int last = int(gk_min(features - k, LINE)) - 1;
-    if (rows.type == GK_F32 && stride == 4 && last == LINE - 1 && uintptr_t(at) % 16 == 0) {
+    if (MAY_BE_DENSE && rows.type == GK_F32 && stride == 4 && last == LINE - 1 &&
+        uintptr_t(at) % 16 == 0) {
         const float4 a = ((const float4 *)at)[0], b = ((const float4 *)at)[1];
         const float loaded[LINE] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
 #pragma unroll
@@ -38,26 +66,33 @@ static __device__ __forceinline__ void read_line(const gk_metric &metric, const 
 #undef LOAD
     }
     if (!metric.skips && metric.preparation == GK_AS_IS) return;
-#pragma unroll
-    for (int i = 0; i < LINE; i++)
-        values[i] = gk_prepare(&metric, &rows, row, k + min(i, last), values[i]);
+    prepare_values(metric, rows, values, [&](int i) { return longlong2{row, k + min(i, last)}; });
 }
 
-// A thread block that reads whole rows has 32 of them, and SLOTS threads for each, which take its
-// lines in turn.
+// A warp's accesses cost by the cache lines that they touch. So where `SPACING` threads share a
+// row, each line is features k, k + SPACING and so on, below `end`. Returns how many that are.
+template <int SPACING>
+static __device__ __forceinline__ int read_spaced(const gk_metric &metric, gk_rows rows,
+                                                  int64_t row, int64_t k, int64_t end,
+                                                  double (&values)[LINE]) {
+    const int count = int(gk_min(end - k + SPACING - 1, SPACING * LINE)) / SPACING;
+    rows = gk_subrows(rows, 0, rows.count, k);
+    rows.feature_stride *= SPACING, rows.mask_feature_stride *= SPACING;
+    read_line<false>(metric, rows, row, 0, count, values);
+    return count;
+}
+
+// A thread block that reads whole rows has 32 of them, and SLOTS threads for each. Slot s has every
+// SLOTS-th feature from s on.
 constexpr int SLOTS = 16, READER_THREADS = 32 * SLOTS;
 
 struct gk_reader {
     int row, slot;
 
-    // A warp's accesses cost by the cache lines that they touch. So where a row lies along memory,
-    // four lanes take neighbouring lines of it.
-    __device__ explicit gk_reader(const gk_rows &rows) {
-        const int lane = int(threadIdx.x % 32), warp = int(threadIdx.x / 32);
-        const bool along = gk_is_row_major(&rows);
-        row = along ? warp % 4 * 8 + lane / 4 : lane;
-        slot = along ? warp / 4 * 4 + lane % 4 : warp;
-    }
+    // So many neighbouring lanes have the same row.
+    __device__ explicit gk_reader(unsigned lanes)
+        : row(int(threadIdx.x / lanes % 32)),
+          slot(int(threadIdx.x / lanes / 32 * lanes + threadIdx.x % lanes)) {}
 };
 
 static __device__ __forceinline__ double sum_of_line(const double (&terms)[LINE]) {

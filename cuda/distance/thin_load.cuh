@@ -8,6 +8,7 @@
 #include "distance/compensated.cuh"
 #include "distance/pack.cuh"
 #include "distance/pipeline.cuh"
+#include "distance/read.cuh"
 
 template <class T>
 constexpr int HEIGHT = gk_vector<T>::WIDTH; // Of a microtile.
@@ -19,7 +20,6 @@ struct thin_side {
     int bytes;  // Of an item; 0 for codes, which are not copied first.
     bool along; // A line has features of the same rows.
     int lines, lanes, row_step, feature_step;
-    double sentinel;
 };
 
 // For tiles of up to `count` rows.
@@ -30,7 +30,6 @@ static thin_side side_of(const gk_block *block, gk_side which, const gk_thin_til
     side.rows = rows;
     side.bytes = int(gk_itemsize(rows.type));
     side.along = gk_is_row_major(&rows);
-    side.sentinel = gk_sentinel_of(&block->metric, rows.type);
     const int vectors = int(gk_ceil_div(gk_min(count, rows.count), tile.height));
     const int length = side.along ? tile.depth : vectors, lines = side.along ? vectors : tile.depth;
     const bool whole_lines = length <= THREADS / 2;
@@ -129,8 +128,7 @@ static __device__ __forceinline__ void await_copies() {
     asm volatile("" ::: "memory");
 }
 
-// Does what gk_prepare does, but makes each choice once for a vector. Returns whether a value is
-// outside the metric's safe range.
+// Converts and prepares the items. Returns whether a value is outside the metric's safe range.
 template <class T>
 static __device__ __forceinline__ bool prepare_items(const gk_metric &metric, thin_reader<T> at) {
     constexpr int H = HEIGHT<T>;
@@ -139,7 +137,6 @@ static __device__ __forceinline__ bool prepare_items(const gk_metric &metric, th
 #pragma unroll 1
     for (; at.left() > 0; at.advance()) {
         double values[H];
-        bool absent[H] = {};
         const auto for_each_row = [&](auto use) { // Past the end, the last row repeats.
 #pragma unroll
             for (int r = 0; r < H; r++) use(r, min(r, at.rows - 1));
@@ -155,26 +152,12 @@ static __device__ __forceinline__ bool prepare_items(const gk_metric &metric, th
                 [&](int r, int own) { values[r] = gk_decode(&rows, at.row + own, at.feature); });
         }
 #undef LOAD
-        if (metric.has_sentinel) {
-            const double sentinel = at.side.sentinel;
-            for_each_row([&](int r, int) {
-                absent[r] = isnan(sentinel) ? isnan(values[r]) : values[r] == sentinel;
-            });
-        }
-        if (rows.mask)
-            for_each_row([&](int r, int own) {
-                absent[r] |= __ldg(rows.mask + (at.row + own) * rows.mask_row_stride +
-                                   at.feature * rows.mask_feature_stride) != 0;
-            });
-        if (metric.preparation == GK_TRUTH)
-            for_each_row([&](int r, int) { values[r] = values[r] != 0; });
-        else if (rows.maps)
-            for_each_row([&](int r, int own) {
-                values[r] = gk_map_value(rows.maps[at.row + own], values[r]);
-            });
+        prepare_values(metric, rows, values, [&](int r) {
+            return longlong2{at.row + min(r, at.rows - 1), at.feature};
+        });
         gk_vector<T> prepared;
         for_each_row([&](int r, int) {
-            prepared.at[r] = gk_packed_value(T(values[r]), absent[r]);
+            prepared.at[r] = gk_packed_value(T(values[r]), gk_is_absent(values[r]));
             if (sizeof(T) == 8) stray |= gk_is_unsafe(metric, prepared.at[r]);
         });
         *at.to = prepared;

@@ -5,6 +5,9 @@ import pytest
 from distance_inputs import DTYPES, LAYOUTS, pick, seeded, whole, with_gaps
 from distance_reference import BOOLEAN, check_cdist, check_matrix, check_pdist
 
+import gpukern
+from gpukern import _hooks
+
 # An engine, a metric, and the largest difference between values that it must take.
 JOBS = [
     ("bits", "cityblock", 1),
@@ -46,6 +49,31 @@ def test_shapes_and_layouts(route, engine, metric, top):
         check_pdist(route, A, metric, dtype=dtype, square=pick(rng, [False, True]))
         check_cdist(route, B.T, A.T, metric, dtype=dtype, columns=True)
         assert route.engines == {engine}, (rows, features)
+
+
+@pytest.mark.gpu
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+@pytest.mark.parametrize(
+    ("engine", "metric", "options"),
+    [("bits", "cityblock", {"missing": -1}), ("bits", "cosine", {}), ("bytes", "sqeuclidean", {})],
+)
+def test_views_of_long_rows_on_a_gpu(engine, metric, options, dtype):
+    X = whole(seeded(), (39, 6301), 1, 3, dtype)
+    X = with_gaps(seeded(1), X, -1) if options else X
+    for order in "CF":
+        whole_array = gpukern.to_device(np.asarray(X, order=order), device="cuda")
+        for view in (
+            np.s_[:, :],
+            np.s_[1:-2, 3:-1],
+            np.s_[:, ::2],
+            np.s_[::-1, ::-3],
+            np.s_[:, ::-1],
+        ):
+            with _hooks.force(engine=engine) as trace:
+                actual = gpukern.pdist(whole_array[view], metric, square=True, **options)
+            assert trace.engines == {engine}
+            check_matrix(np.asarray(actual), X[view], None, metric, options, f"{order} {view}")
 
 
 @each_job
