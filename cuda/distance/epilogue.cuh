@@ -93,8 +93,8 @@ static __device__ __forceinline__ void take_roots(float (&x)[N]) {
     }
 }
 
-// The exact products make each of a metric's sums in launches of its own, one for each limb of the
-// weights. This says what one such launch contributes.
+// A tile of an exact product makes one of a metric's sums, for one limb of the weights. This says
+// what it contributes.
 struct gk_sum_share {
     int which;
     bool joins;   // An earlier launch has added to it.
@@ -193,6 +193,16 @@ struct gk_warp_epilogue {
         } else if (metric.finish == GK_MEAN) {
 #pragma unroll
             for (Real &value : values) value /= Real(metric.weights.total);
+        } else if (metric.finish == GK_ROGERSTANIMOTO) {
+#pragma unroll
+            for (Real &value : values)
+                value = gk_ratio(2 * value, Real(metric.weights.total) + value);
+        } else if (metric.finish == GK_YULE_OF_TOTALS) {
+            with_totals(r, values,
+                        [&](Real &value, const gk_row_totals *a, const gk_row_totals *b) {
+                            value = gk_yule_of_totals(value, Real(a->sum), Real(b->sum),
+                                                      Real(metric.weights.total));
+                        });
         } else if (metric.finish == GK_OVER_TOTALS) {
             const Real own_share = Real(metric.over_totals.own_share);
             with_totals(r, values,

@@ -44,25 +44,6 @@ static __device__ __forceinline__ void exact_epilogue(const gk_tiling &tiling, c
     }
 }
 
-template <bool BITS, int BREADTH>
-static __global__ void __launch_bounds__(THREADS, 2 / BREADTH)
-    integer_tiles(const __grid_constant__ gk_tiling tiling,
-                  const __grid_constant__ integer_job job) {
-    if constexpr (GK_HAS_BREADTH(BREADTH)) {
-        gk_tile tile;
-        if (!gk_find_tile<BREADTH>(tiling, &tile)) return;
-        int sums[64 * BREADTH] = {};
-        gk_multiply_tile<BITS>(tiling, tile, job.product, sums, [&](int level) {
-            if (BITS && level == 0) {
-#pragma unroll
-                for (int &sum : sums) sum *= job.ratio;
-            }
-        });
-        exact_epilogue<BREADTH, int>(tiling, tile, job,
-                                     [&](int panel, int i) { return gk_of_panel(sums, panel, i); });
-    }
-}
-
 // A product whose planes of `a` are those of a later limb, which follow the first one's.
 struct limb_product {
     const gk_product &first;
@@ -75,25 +56,29 @@ struct limb_product {
     }
 };
 
-// All sums (blockIdx.z) and limbs of a few pairs. blockIdx.y runs through the limbs of one split
-// after another, so that they share the planes of `b` in L2. The fold adds limbs as it adds splits.
-template <int BREADTH>
+// blockIdx.z is the sum. blockIdx.y runs through the limbs of one split after another, so that they
+// share the planes of `b` in L2. The fold adds limbs as it adds splits.
+template <bool BITS, int BREADTH>
 static __global__ void __launch_bounds__(THREADS, 2 / BREADTH)
-    weighted_tiles(const __grid_constant__ gk_tiling tiling,
-                   const __grid_constant__ integer_jobs jobs) {
+    integer_tiles(const __grid_constant__ gk_tiling tiling,
+                  const __grid_constant__ integer_jobs jobs) {
     if constexpr (GK_HAS_BREADTH(BREADTH)) {
         gk_tile tile;
         if (!gk_find_tile<BREADTH>(tiling, &tile)) return;
-        tile.first = int(blockIdx.y / jobs.limbs) * tiling.k_tiles_per_split;
+        const int limbs = BITS ? 1 : jobs.limbs, limb = int(blockIdx.y % limbs);
+        tile.first = int(blockIdx.y / limbs) * tiling.k_tiles_per_split;
         tile.k_tiles = min(tiling.k_tiles - tile.first, tiling.k_tiles_per_split);
         const integer_job &job = jobs.of[blockIdx.z];
-        const int limb = int(blockIdx.y % jobs.limbs);
         const int terms = limb > 0 && job.share.which == jobs.count_sum ? 0 : job.product.terms;
         int sums[64 * BREADTH] = {};
-        gk_multiply_tile<false>(tiling, tile, limb_product{job.product, limb, terms, {}}, sums,
-                                [](int) {});
+        const limb_product product = {
+            job.product, limb, terms, {BITS ? job.product.level_ends[0] : 0}};
+        gk_multiply_tile<BITS>(tiling, tile, product, sums, [&](int) {
+#pragma unroll
+            for (int &sum : sums) sum *= BITS ? job.ratio : 1;
+        });
         const auto dot = [&](int panel, int i) { return gk_of_panel(sums, panel, i); };
-        exact_epilogue<BREADTH, int>(tiling, tile, job, dot, jobs.limbs);
+        exact_epilogue<BREADTH, int>(tiling, tile, job, dot, limbs);
     }
 }
 
@@ -209,10 +194,17 @@ static int k_tiles_in_plane(const gk_block *block) {
     return int(gk_ceil_div(block->features, k_tile_bytes(block) * per_byte));
 }
 
-// The grid is that of weighted_tiles if each limb has room for sums of its own. Together, sums and
-// limbs then fill the card with fewer splits.
+// One launch makes all the sums, and all the limbs if each has room for sums of its own. Together,
+// they fill the card with fewer splits.
 static gk_tiling plan_launch(const gk_call *call, gk_block block) {
     constexpr int64_t MOST_BYTES = 256 << 20;
+    if (block.loop ==
+        GK_BITS_LOOP) { // The first sum has most planes, and the others fill its gaps.
+        gk_tiling tiling = gk_tiling_of(
+            call, &block, int(gk_max(int(block.cost) / bit_plan(&block).sums->planes, 1)));
+        tiling.grid.z = block.metric.sums;
+        return tiling;
+    }
     if (block.loop != GK_TABLE_LOOP) return gk_tiling_of(call, &block);
     const int sums = block.metric.sums,
               limbs = gk_plan_limbs(&block.metric, block.epilogue.single).count;
@@ -268,8 +260,9 @@ static gk_status pack(gk_call *call, const gk_block *block, const gk_format *for
     }
 }
 
-static gk_status launch_bytes(gk_call *call, const gk_tiling &tiling, const integer_job &job) {
-    return gk_launch_product(call, integer_tiles<false, 1>, integer_tiles<false, 2>, tiling, job);
+template <bool BITS>
+static gk_status launch(gk_call *call, const gk_tiling &tiling, const integer_jobs &jobs) {
+    return gk_launch_product(call, integer_tiles<BITS, 1>, integer_tiles<BITS, 2>, tiling, jobs);
 }
 
 static gk_status launch_shorts(gk_call *call, const gk_tiling &tiling, integer_job job) {
@@ -299,13 +292,6 @@ static integer_jobs bit_jobs(const gk_block *block, const integer_job &blank) {
     return jobs;
 }
 
-static gk_status launch_bits(gk_call *call, const gk_tiling &tiling, const integer_jobs &jobs) {
-    for (const integer_job *job = jobs.of; job < jobs.of + tiling.metric.sums; job++)
-        GK_TRY(
-            gk_launch_product(call, integer_tiles<true, 1>, integer_tiles<true, 2>, tiling, *job));
-    return GK_OK;
-}
-
 static gk_status launch_tables(gk_call *call, const gk_block *block, const gk_tiling &tiling,
                                const integer_job &blank) {
     table_plan plan(block);
@@ -326,11 +312,10 @@ static gk_status launch_tables(gk_call *call, const gk_block *block, const gk_ti
             job.split_stride = planes.limbs;
             job.share = {which, limb > 0,
                          sum.counts ? 1 : ldexp(plan.limbs.unit, GK_LIMB_BITS * limb)};
-            if (!at_once) GK_TRY(launch_bytes(call, tiling, job));
+            if (!at_once) GK_TRY(launch<false>(call, tiling, {{job}}));
         }
     }
-    return at_once ? gk_launch_product(call, weighted_tiles<1>, weighted_tiles<2>, tiling, jobs)
-                   : GK_OK;
+    return at_once ? launch<false>(call, tiling, jobs) : GK_OK;
 }
 
 static gk_status multiply(gk_call *call, const gk_block *block, const gk_format *format,
@@ -345,10 +330,10 @@ static gk_status multiply(gk_call *call, const gk_block *block, const gk_format 
     gk_pass pass(call, block, plan_launch(call, *block));
     GK_TRY(pass.begin(several && block->epilogue.kind != GK_ACCUMULATE));
     switch (block->loop) {
-    case GK_BITS_LOOP: GK_TRY(launch_bits(call, pass.tiling, bit_jobs(block, job))); break;
+    case GK_BITS_LOOP: GK_TRY(launch<true>(call, pass.tiling, bit_jobs(block, job))); break;
     case GK_TABLE_LOOP: GK_TRY(launch_tables(call, block, pass.tiling, job)); break;
     case GK_SHORT_SQUARE_LOOP: GK_TRY(launch_shorts(call, pass.tiling, job)); break;
-    default: gk_add_term(&job.product, 0, 0); GK_TRY(launch_bytes(call, pass.tiling, job));
+    default: gk_add_term(&job.product, 0, 0); GK_TRY(launch<false>(call, pass.tiling, {{job}}));
     }
     return pass.end(outcome);
 }

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from distance_inputs import LAYOUTS, pick, seeded, whole, with_gaps
 from distance_reference import BOOLEAN, check_cdist, check_matrix, check_pdist
-from routes import Route
+from routes import Route, has_gram
 from search_reference import check_kneighbors, check_radius
 
 import gpukern
@@ -45,7 +45,7 @@ def test_metrics_with_row_totals(route, metric, engine, low, high, dtype):
 
 @pytest.mark.sanitize
 @each_dtype
-@pytest.mark.parametrize("metric", ["jaccard", "sokalsneath", "dice"])
+@pytest.mark.parametrize("metric", ["jaccard", "sokalsneath", "dice", "yule"])
 def test_boolean_metrics_with_row_totals(route, metric, dtype):
     route, X = route.forcing("bits"), whole(seeded(), (131, 70), -1, 1)
     X[1:3] = 0
@@ -53,6 +53,25 @@ def test_boolean_metrics_with_row_totals(route, metric, dtype):
         check_pdist(route, rows if metric != "dice" else rows != 0, metric, dtype=dtype)
         assert route.engines == {"bits"}
     check_cdist(route, X[:9] != 0, X != 0, metric, dtype=dtype, w=seeded(1).random(70))
+    check_cdist(route, X[:9] != 0, X != 0, metric, dtype=dtype, w=mask(70))
+    assert route.engines == {"bits"}
+
+
+@each_dtype
+@pytest.mark.parametrize("metric", ["jaccard", "sokalsneath", "dice"])
+def test_weighted_booleans_take_the_guarded_product(device, metric, dtype):
+    route, X = Route(device, engine="gram"), whole(seeded(), (600, 300), 0, 1) != 0
+    X[1:3], X[4] = False, X[5]
+    check_pdist(route, X, metric, dtype=dtype, w=seeded(1).uniform(0, 9, 300))
+    assert route.engines == {"gram" if has_gram(device, dtype) else "direct"}
+
+
+@pytest.mark.parametrize("options", [{}, {"missing": 7}], ids=["whole", "gaps"])
+def test_chebyshev_of_small_whole_numbers_is_exact_in_float32(route, options):
+    route, X = route.forcing("direct"), whole(seeded(), (140, 300), -30_000, 30_000, np.int16)
+    X[::3, ::5] = 7
+    check_pdist(route, X, "chebyshev", dtype=np.float64, **options)
+    assert route.loops == {"float"}
 
 
 @pytest.mark.parametrize("metric", ["cosine", "correlation", "braycurtis"])

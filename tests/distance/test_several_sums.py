@@ -110,10 +110,11 @@ def test_limbs(limit, options):
 @pytest.mark.parametrize(
     ("shape", "metric", "top", "options", "loop", "launches"),
     [
-        # Inspecting, packing and multiplying; but booleans need no inspection.
+        # Inspecting, packing and multiplying.
         ((3000, 137), "correlation", 2, GAPS, "bits", 3),
         ((3000, 2048), "king", 2, GAPS, "bits", 3),
-        ((3000, 256), "yule", 1, {}, "bits", 2),
+        ((3000, 256), "dice", 1, {}, "bits", 3),
+        ((300, 20_000), "correlation", 2, GAPS, "bits", 4),  # Those of long rows meet in a fold.
         # Weights are first cut into limbs, which meet in a fold.
         ((200, 20_000), "sqeuclidean", 2, GAPS | {"w": np.linspace(1, 2, 20_000)}, "table", 5),
     ],

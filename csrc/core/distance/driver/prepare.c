@@ -202,11 +202,13 @@ static gk_status make_room(gk_driver *driver) {
 
 // For braycurtis and the metrics of overlap, which one sum serves if no value is negative.
 static gk_status try_totals_formula(gk_driver *driver) {
-    gk_findings found[2];
+    const gk_metric *metric = &driver->job.metric;
+    gk_findings found[2] = {0};
     gk_metric formula;
     GK_TRY(make_room(driver));
     GK_TRY(measure((pass){.driver = driver}));
-    GK_TRY(gk_read_findings(driver->call, driver->space, found));
+    if (metric->finish == GK_RATIO || !gk_is_selection(metric)) // Else the totals are counts.
+        GK_TRY(gk_read_findings(driver->call, driver->space, found));
     if (!found[GK_A].indivisible && !found[GK_B].indivisible &&
         gk_totals_formula(&driver->job, &formula))
         driver->job.metric = formula;

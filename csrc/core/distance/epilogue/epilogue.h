@@ -46,8 +46,9 @@ GK_INLINE int64_t gk_row_start(const gk_epilogue *epilogue, int64_t i) {
 // Whether the distance is a short function of one sum, which loops may inline.
 GK_INLINE bool gk_is_simple(const gk_metric *metric, const gk_epilogue *epilogue) {
     return epilogue->kind != GK_ACCUMULATE && !epilogue->counts && !metric->skips &&
-           (gk_is_plain_finish(metric->finish) || metric->finish == GK_OVER_TOTALS ||
-            metric->finish == GK_WHOLE_DOT) &&
+           (gk_is_plain_finish(metric->finish) ||
+            (metric->finish == GK_ROGERSTANIMOTO && gk_is_selection(metric)) ||
+            (gk_needs_totals(metric) && metric->finish != GK_JENSENSHANNON)) &&
            metric->min_shared == 0 && metric->features > 0;
 }
 

@@ -36,10 +36,10 @@ GK_FORMULA real gk_unit_angle(real squared_distance) {
 GK_INLINE double gk_whole_dot(const gk_metric *metric, double squared_distance,
                               const gk_row_totals *a, const gk_row_totals *b) {
     const double n = metric->weights.total, dot = (a->squares + b->squares - squared_distance) / 2;
-    if (metric->is_dot) return 0 - dot;                         // Never minus zero.
     const double scale = a->inverse_length * b->inverse_length; // NaN for a row with no direction.
     const double cosine = gk_determinant(n, dot, a->sum, b->sum) * scale;
-    return cosine > 1 - GK_COSINE_ROUNDING ? 0 : gk_one_minus_cosine(cosine);
+    const double angle = cosine > 1 - GK_COSINE_ROUNDING ? 0 : gk_one_minus_cosine(cosine);
+    return metric->is_dot ? 0 - dot : angle; // Never minus zero.
 }
 
 GK_FORMULA real gk_shared_angle(gk_step_kind step, const real *s) {
@@ -56,11 +56,28 @@ GK_FORMULA real gk_shared_angle(gk_step_kind step, const real *s) {
     return gk_one_minus_cosine(dot / (sqrt(a) * sqrt(b)));
 }
 
+// x / y for a y of 0 or within 2^-102 to 2^102, without a GPU's branches for other cases.
+GK_FORMULA real gk_ratio(real x, real y) {
+#ifdef __CUDA_ARCH__
+    if (sizeof(real) == 8) return real(gk_tame_quotient(x, y));
+    const real inverse = __fdividef(1, float(y)), quotient = x * inverse;
+    return fma(fma(-y, quotient, x), inverse, quotient);
+#else
+    return x / y;
+#endif
+}
+
 // The finish GK_OVER_TOTALS. `totals` is the sum of all values of both rows. An `own_share` of 0
 // gives braycurtis and dice, 1/2 gives jaccard, and 3/4 sokalsneath.
 GK_FORMULA real gk_over_totals(real sum, real totals, real own_share, bool empty_is_zero) {
     const real mean = own_share * sum + (1 - own_share) * totals;
-    return sum / (empty_is_zero && mean == 0 ? 1 : mean);
+    return gk_ratio(sum, empty_is_zero && mean == 0 ? 1 : mean);
+}
+
+// Of `n` features, `a` are true in one row and `b` in the other.
+GK_FORMULA real gk_yule_of_totals(real differing, real a, real b, real n) {
+    const real both = (a + b - differing) / 2, crossed = (a - both) * (b - both);
+    return gk_ratio(2 * crossed, crossed == 0 ? 1 : both * (n - differing - both) + crossed);
 }
 
 // One half minus the KING-robust kinship (Manichaikul et al., 2010): the squared distance, over
@@ -72,7 +89,8 @@ GK_FORMULA real gk_king(const real *s) {
 
 GK_INLINE bool gk_needs_totals(const gk_metric *metric) {
     const gk_finish_kind finish = metric->finish;
-    return finish == GK_JENSENSHANNON || finish == GK_OVER_TOTALS || finish == GK_WHOLE_DOT;
+    return finish == GK_JENSENSHANNON || finish == GK_OVER_TOTALS || finish == GK_YULE_OF_TOTALS ||
+           finish == GK_WHOLE_DOT;
 }
 
 // Whether the finish is a short function of one sum alone, and never falls as that grows.
@@ -124,6 +142,7 @@ GK_FORMULA real gk_finish(const gk_metric *metric, const real *s, const gk_row_t
         const real crossed = s[1] * s[2];
         return crossed == 0 ? 0 : 2 * crossed / (sum * s[3] + crossed);
     }
+    case GK_YULE_OF_TOTALS: return gk_yule_of_totals(sum, (real)a->sum, (real)b->sum, weight);
     case GK_SHARED_ANGLE: return gk_shared_angle(metric->step, s);
     case GK_KING: return gk_king(s);
     case GK_JENSENSHANNON:

@@ -48,8 +48,9 @@ typedef enum {
     GK_SHARED_ANGLE, // Over the features that a pair shares.
     GK_KING,
     GK_JENSENSHANNON,
-    GK_OVER_TOTALS, // The sum, divided by a weighted mean of itself and the two rows' total.
-    GK_WHOLE_DOT,   // An angle or negative_dot of whole numbers, from their exact squared distance.
+    GK_OVER_TOTALS,    // The sum, divided by a weighted mean of itself and the two rows' total.
+    GK_YULE_OF_TOTALS, // From the count of differences, and each row's total.
+    GK_WHOLE_DOT, // An angle or negative_dot of whole numbers, from their exact squared distance.
 } gk_finish_kind;
 
 // What is done to each row before its pairs are formed.

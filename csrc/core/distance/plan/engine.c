@@ -166,9 +166,12 @@ static double power_of(const gk_metric *metric) {
 // Whether float32 is accurate enough, as long as the sums stay within its range.
 static bool can_use_floats(const gk_block *block, const gk_profile *profile) {
     const gk_metric *metric = &block->metric;
-    // It holds a count of one pass's features exactly, so that serves a float64 result too.
-    const bool counts = metric->step == GK_UNEQUAL && gk_is_selection(metric);
-    if (!(block->epilogue.single || counts) || is_whole_dot(metric)) return false;
+    // It holds a count of one pass's features exactly, and a difference of small whole numbers. So
+    // those serve a float64 result too.
+    const bool exact = metric->step == GK_MAX
+                           ? profile->whole && profile->highest - profile->lowest < 0x1p24
+                           : metric->step == GK_UNEQUAL && gk_is_selection(metric);
+    if (!(block->epilogue.single || exact) || is_whole_dot(metric)) return false;
     const double widest = 0x1p20; // Of the weights, as GK_GREATEST_SUM assumes.
     if (!(metric->weights.least >= 1 / widest && metric->weights.greatest <= widest)) return false;
     // A root of a power below 1 magnifies errors, and a shared weight adds a second sum's.

@@ -43,9 +43,13 @@ bool gk_totals_formula(const gk_job *job, gk_metric *formula) {
         formula->over_totals.own_share = 0.5, formula->over_totals.empty_is_zero = true;
         break;
     case GK_SOKALSNEATH: formula->over_totals.own_share = 0.75; break;
+    case GK_YULE: // It subtracts totals, so even float32 must hold them exactly.
+        gk_set_formula(formula, GK_UNEQUAL, GK_YULE_OF_TOTALS);
+        return gk_is_selection(metric) && metric->features < 1 << 23;
     default: return false;
     }
-    gk_set_formula(formula, GK_UNEQUAL, GK_OVER_TOTALS);
+    // On 0 and 1 the two steps agree, and only squares have a product for any weights.
+    gk_set_formula(formula, gk_is_selection(metric) ? GK_UNEQUAL : GK_SQUARE, GK_OVER_TOTALS);
     return true;
 }
 
@@ -58,12 +62,13 @@ bool gk_prefers_totals(const gk_plan *plan, const gk_job *job) {
         return false;
     const double values =
         (double)gk_size(&job->b.values) + (job->self ? 0 : (double)gk_size(&job->a.values));
-    const double measuring = plan->rates.measure_seconds + rows * plan->rates.row_seconds +
-                             values * plan->rates.read_seconds;
+    const double measuring =
+        plan->rates.measure_seconds + rows * plan->rates.row_seconds +
+        values * fmax(plan->rates.read_seconds, plan->rates.loops[GK_BITS_LOOP].pack_seconds);
     const double inspecting = values * plan->rates.loops[GK_DOUBLE_LOOP].pack_seconds;
     if (job->metric.is_dot) // In the best case, which is values of 0 and 1.
         return gk_prefers_exact(plan, job, &(gk_profile){true, 0, 1}, measuring + inspecting);
-    if (plan->forced == GK_BITS || plan->forced == GK_BYTES) return true;
+    if (plan->forced == GK_BITS || plan->forced == GK_BYTES || plan->forced == GK_GRAM) return true;
     return gk_plan_as_one_block(plan, job, &formula, NULL).seconds + measuring <
            gk_plan_as_one_block(plan, job, &job->metric, NULL).seconds;
 }

@@ -103,8 +103,8 @@ bool gk_exact_formula(const gk_metric *metric, const gk_profile *profile, gk_met
 bool gk_prefers_exact(const gk_plan *plan, const gk_job *job, const gk_profile *profile,
                       double extra_seconds);
 
-// Gives braycurtis, jaccard, sokalsneath or boolean dice as one sum and the two rows' totals. It
-// holds if no value is negative.
+// Gives braycurtis, jaccard, sokalsneath, yule or boolean dice as one sum and the two rows' totals.
+// It holds if no value is negative.
 bool gk_totals_formula(const gk_job *job, gk_metric *formula);
 
 // Whether there is such a formula, or for negative_dot may be an exact one, and it saves more than

@@ -147,7 +147,7 @@ GK_INLINE bool finish_in_vectors(const gk_metric *metric, const gk_epilogue *epi
     FINISH(GK_ANGLE, false) FINISH(GK_SHARED_ANGLE, true) FINISH(GK_WHOLE_DOT, false)
     FINISH(GK_RATIO, false) FINISH(GK_OVER_TOTALS, false) FINISH(GK_JACCARD, false)
     FINISH(GK_DICE_RATIO, false) FINISH(GK_ROGERSTANIMOTO, false) FINISH(GK_SOKALSNEATH, false)
-    FINISH(GK_YULE, false)
+    FINISH(GK_YULE, false) FINISH(GK_YULE_OF_TOTALS, false)
     default: return false;
     }
 #undef EITHER_WAY
