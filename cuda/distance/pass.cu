@@ -205,6 +205,7 @@ gk_status gk_pass::begin(bool buffered) {
 
 gk_status gk_pass::end(gk_outcome *outcome) {
     unsigned long long doubts = 0;
+    if (block_->guarded && block_->meanwhile) GK_TRY(block_->meanwhile(block_->context));
     if (block_->guarded)
         GK_TRY(gk_copy_words(call_, &doubts, GK_HOST, count_.data, call_->device, 1));
     outcome->gave_up = doubts > tiling.guard.capacity;

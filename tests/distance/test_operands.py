@@ -59,6 +59,27 @@ def test_a_middling_input_arrives_in_spans_and_only_once(uploading, layout):
         assert _hooks.memory_use().peak - before < X.nbytes
 
 
+@pytest.mark.gpu
+def test_a_large_input_is_uploaded_once_although_its_rows_are_measured():
+    X = np.tile(normal(40, 20_000), 90)
+    with _hooks.force() as trace:
+        actual = gpukern.pdist(X, "correlation", device="cuda")
+    np.testing.assert_allclose(actual, distance.pdist(X[:, :20_000], "correlation"), atol=1e-12)
+    assert trace.uploaded == X.nbytes > 2**28
+
+
+@pytest.mark.gpu
+@pytest.mark.sanitize
+@pytest.mark.parametrize("rows", [normal, tight_clusters])
+def test_the_next_span_arrives_during_a_guarded_pass(rows):
+    X, route = rows(260, 9000).astype(np.float32), Route("cuda")
+    X[7], X[:, 3000:6000] = X[8], X[:, 3000:6000] > 0  # Doubts, and spans that travel as codes.
+    with gpukern.config(memory_limit=2**24), _hooks.force() as trace:
+        check_pdist(route, X, "euclidean", dtype=np.float32)
+        check_cdist(route, X[:100], X, "euclidean", dtype=np.float32)
+    assert trace.uploaded <= 2 * X.nbytes + X[:100].nbytes
+
+
 @pytest.mark.parametrize(
     ("X", "metric", "engine"),
     [
@@ -167,7 +188,7 @@ def test_what_a_screened_search_costs():
     with _hooks.force() as trace:
         gpukern.kneighbors(X, 10)
     assert trace.engines == {"screen"}
-    assert (trace.waits, trace.launches, trace.uploaded) == (2, 13, 8)
+    assert (trace.waits, trace.launches, trace.uploaded) == (1, 12, 0)
 
 
 @pytest.mark.sanitize

@@ -35,6 +35,10 @@ typedef struct {
     gk_findings *strays; // If not NULL, packing bits notes there any value outside that range.
 
     int64_t spare; // Bytes that may be used beyond the packed rows, for split-K.
+
+    // If not NULL, a GPU calls this with `context` before it waits for the guard.
+    gk_status (*meanwhile)(void *context);
+    void *context;
 } gk_block;
 
 typedef enum { GK_A, GK_B } gk_side;

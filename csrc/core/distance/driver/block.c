@@ -15,6 +15,9 @@ typedef struct {
     int64_t wanted;  // Pairs.
     int64_t passes;  // How many have added to the sums so far.
     int64_t carried; // How many of those have been moved up to tier 1.
+    gk_span next[2]; // By gk_side: what fetch_next may fetch, unless it has no features.
+    bool fetched_next;
+    unsigned gave_up; // A bit for each loop that has.
 } progress;
 
 static int64_t tier_bytes(const gk_driver *driver) {
@@ -57,6 +60,22 @@ static gk_status pack(progress *state, const gk_block *block, int64_t feature, g
                          format, sides);
 }
 
+// The host drives uploads, so it sends the next span before it waits for a guard. That goes to each
+// cursor's other buffer, and leaves the span at hand where it is.
+static gk_status fetch_next(void *context) {
+    progress *state = context;
+    gk_driver *driver = state->driver;
+    gk_rows rows;
+    for (gk_side side = GK_A; side <= GK_B; side++) {
+        if (state->next[side].features == 0 || driver->operands[side]->matrix.held) continue;
+        state->fetched_next = true;
+        driver->cursors[side].plain = true; // Failing to narrow would take both buffers.
+        GK_TRY(gk_operand_fetch(driver->call, driver->operands[side], &driver->cursors[side],
+                                state->next[side], &rows));
+    }
+    return GK_OK;
+}
+
 // A pass that gives up leaves the sums, and the count of passes, as they were.
 static gk_status make_pass(progress *state, gk_block *block, int64_t feature, bool *gave_up) {
     gk_driver *driver = state->driver;
@@ -71,6 +90,8 @@ static gk_status make_pass(progress *state, gk_block *block, int64_t feature, bo
     }
     const int tiers = !driver->sums[0] ? 0 : driver->sums[1] ? 2 : 1;
     block->spare = driver->plan.sum_bytes - tiers * tier_bytes(driver);
+    // A loop that gives up does so at once, and would leave nothing to overlap.
+    if (!(state->gave_up >> block->loop & 1)) block->meanwhile = fetch_next, block->context = state;
 
     const gk_distance_ops *ops = call->backend->distance;
     gk_format format;
@@ -80,6 +101,7 @@ static gk_status make_pass(progress *state, gk_block *block, int64_t feature, bo
     GK_TRY(ops->multiply(call, block, &format, sides, &outcome));
     call->terms += state->wanted * block->features;
     *gave_up = outcome.gave_up;
+    state->gave_up |= (unsigned)outcome.gave_up << block->loop;
     if (outcome.gave_up)
         return accumulates || !state->consumer->undo ? GK_OK
                                                      : state->consumer->undo(call, state->epilogue);
@@ -235,6 +257,12 @@ static gk_status compute_span(progress *state, gk_span a, gk_span b) {
     else
         GK_TRY(gk_driver_fetch(driver, GK_A, a, &block.a));
     GK_TRY(gk_driver_weights(driver, a, &block.weights));
+    const bool coded = block.a.type == GK_TWO_BIT || block.b.type == GK_TWO_BIT;
+    const int64_t end = b.feature + b.features;
+    const int64_t ahead =
+        coded || driver->job.projection ? 0 : gk_min(b.features, block.metric.features - end);
+    state->next[GK_A] = (gk_span){a.row, a.rows, end, block.nested ? 0 : ahead};
+    state->next[GK_B] = (gk_span){b.row, b.rows, end, ahead};
     const bool checks = block.metric.step == GK_KING_COUNTS && block.features > 0;
     if (!checks && !gk_is_worth_inspecting(&driver->plan, &block))
         return make_passes(state, &block, a.feature, NULL, 0);
@@ -266,6 +294,9 @@ gk_status gk_driver_compute(gk_driver *driver, const gk_consumer *consumer, int6
         const int64_t count = gk_min(plan->features, features - feature);
         GK_TRY(compute_span(&state, (gk_span){row, epilogue->rows, feature, count},
                             (gk_span){column, epilogue->columns, feature, count}));
+        // This span's buffers were marked as free before the last of its work was queued.
+        if (state.fetched_next) GK_TRY(driver->call->backend->memory->wait(driver->call, NULL));
+        state.fetched_next = false;
         feature += count;
     } while (feature < features);
 

@@ -27,6 +27,7 @@ typedef struct {
     double value_bytes, row_bytes, feature_bytes;
     double input_bytes;             // All of it.
     double streamed_bytes;          // Enough of it for both buffers.
+    bool twice;                     // It is read to measure its rows, and again for their pairs.
     bool lazy[2];                   // A side is read into host memory first.
     int64_t grain;                  // The features in a chunk of such a side, or 1.
     double fixed_bytes, kept_bytes; // Outside the shares. The first includes the second.
@@ -58,6 +59,7 @@ static void demand_inputs(const gk_call *call, const gk_job *job, job_demand *de
     const bool coded = demand->input_bytes > STREAMED_BYTES / 2 &&
                        (b->bed || gk_travels_narrowed(call, &job->metric, b));
     demand->streamed_bytes = STREAMED_BYTES * (coded ? 4 : 1);
+    demand->twice = !coded && may_measure_rows(job); // Codes are kept otherwise (gk_rereads).
     demand->kept_bytes = (double)b->kept_bytes + sides * (double)a->kept_bytes;
     demand->fixed_bytes = demand->kept_bytes + demand->result.fixed_bytes;
     // Moments are not counted: they are measured while the other shares are still empty.
@@ -218,7 +220,7 @@ static gk_status cut_job(gk_call *call, const job_demand *demand, gk_plan *plan)
 
     plan->revisits = plan->rows < demand->rows || plan->columns < demand->columns;
     plan->hold = !has_lazy_side(demand) && demand->input_bytes + 1024 <= share &&
-                 (plan->revisits || demand->input_bytes <= STREAMED_BYTES);
+                 (plan->revisits || demand->twice || demand->input_bytes <= STREAMED_BYTES);
     plan->features = cut_features(demand, plan, share);
     if (has_lazy_side(demand)) {
         halve_stored(demand, plan);
@@ -249,7 +251,6 @@ static void overlap_upload(const gk_call *call, const gk_job *job, const job_dem
     gk_block block = gk_as_one_block(plan, job, &job->metric);
     const gk_profile guess = {gk_is_integer(block.b.type), 0, UINT8_MAX};
     const double work = gk_plan_engine(plan, &guess, 0, &block).seconds;
-    if (block.guarded) return; // The host, which drives the upload, waits for each pass's guard.
     const double each =
         SPAN_SECONDS + demand->result.pairs * demand->sums * plan->rates.meeting_seconds;
     const double hidden = fmin(upload, work);
