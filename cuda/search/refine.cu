@@ -1,6 +1,5 @@
 // Measures pairs by subtracting in float64: the screen's candidates, or every row for a few
 // queries.
-#include "core/distance/epilogue/rooted.h"
 #include "search/team.cuh"
 
 constexpr int WARPS = TEAM_THREADS / 32;
@@ -9,21 +8,6 @@ constexpr int MANY_LISTS = 1 << 14; // With this many, one warp for each list fi
 // A lane takes up to four lines, whose loads overlap and which share the cost of the team's sum.
 static int measuring_team(const gk_screen *screen) {
     return gk_team_size(gk_ceil_div(screen->metric.features, 4));
-}
-
-static __device__ __attribute__((noinline)) double
-rooted_sum(const gk_screen &screen, int64_t query, int64_t row, int lanes) {
-    const gk_pair pair = {&screen.queries.given,  &screen.rows.given, query, row, 0,
-                          screen.metric.features, screen.weights};
-    return gk_rooted_sum(&screen.metric, 2, &pair, int(threadIdx.x) & (lanes - 1), lanes);
-}
-
-// The sum that a team of so many lanes has measured; or if it is out of range, the rooted one.
-static __device__ __forceinline__ double in_range(const gk_screen &screen, int64_t query,
-                                                  int64_t row, int lanes, double sum) {
-    const bool safe =
-        !screen.metric.may_leave_range || !gk_needs_rooting(&screen.metric, sum, true);
-    return safe ? sum : rooted_sum(screen, query, row, lanes);
 }
 
 // A warp takes a batch of up to 32 entries of a list, a lane holding each, and its teams share
@@ -47,12 +31,7 @@ static __global__ void __launch_bounds__(TEAM_THREADS, 6)
         for (int at = 0; at < count; at += teams) {
             const int row = __shfl_sync(ALL_LANES, own_row, at + lane / team_size);
             const int position = __shfl_sync(ALL_LANES, own_position, at + lane / team_size);
-            const gk_row_map map = team.maps() ? screen.rows.maps[position] : gk_row_map{};
-            double sum = team.measure(row, map, [&](int k, gk_line &values) {
-                team.read(screen.queries.given, query, k, values);
-                team.apply(query_map, values);
-            });
-            sum = in_range(screen, query, row, team_size, sum);
+            const double sum = team.measure_pair(query, query_map, row, position);
             const double handed = __shfl_sync(ALL_LANES, sum, (lane - at) * team_size % 32);
             if (lane >= at && lane < at + teams) own_sum = handed;
         }

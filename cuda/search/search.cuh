@@ -17,6 +17,8 @@ gk_status gk_cuda_collect(gk_call *call, const gk_screen *screen, int64_t first,
                           const gk_lists *lists);
 gk_status gk_cuda_refine(gk_call *call, const gk_screen *screen, int64_t first,
                          const gk_selection *selection, int64_t longest);
+gk_status gk_cuda_assign(gk_call *call, const gk_screen *screen, const gk_destination *to,
+                         int64_t *measured);
 gk_status gk_cuda_kd_stage(gk_call *call, const gk_kd_job *job);
 
 // bits.cu

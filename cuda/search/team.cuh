@@ -7,6 +7,7 @@
 #include <cuda_fp16.h>
 #include <type_traits>
 
+#include "core/distance/epilogue/rooted.h"
 #include "distance/read.cuh"
 #include "search/search.cuh"
 
@@ -65,6 +66,21 @@ struct dense_line {
         return __uint_as_float(TYPE == GK_F32 ? word : i % 2 ? word & 0xffff0000U : word << 16);
     }
 };
+
+static __device__ __attribute__((noinline)) double
+rooted_sum(const gk_screen &screen, int64_t query, int64_t row, int lanes) {
+    const gk_pair pair = {&screen.queries.given,  &screen.rows.given, query, row, 0,
+                          screen.metric.features, screen.weights};
+    return gk_rooted_sum(&screen.metric, 2, &pair, int(threadIdx.x) & (lanes - 1), lanes);
+}
+
+// The sum that a team of so many lanes has measured; or if it is out of range, the rooted one.
+static __device__ __forceinline__ double in_range(const gk_screen &screen, int64_t query,
+                                                  int64_t row, int lanes, double sum) {
+    const bool safe =
+        !screen.metric.may_leave_range || !gk_needs_rooting(&screen.metric, sum, true);
+    return safe ? sum : rooted_sum(screen, query, row, lanes);
+}
 
 template <gk_type TYPE = ANY_ROWS>
 struct gk_team {
@@ -205,5 +221,16 @@ struct gk_team {
             total += weigh(k, terms);
         });
         return sum(total);
+    }
+
+    // The same for a query with its `own` map, and the row at a position; rooted if it is out of
+    // range.
+    __device__ __forceinline__ double measure_pair(int64_t query, gk_row_map own, int64_t row,
+                                                   int position) const {
+        const gk_row_map map = maps() ? screen.rows.maps[position] : gk_row_map{};
+        return in_range(screen, query, row, size, measure(row, map, [&](int k, gk_line &values) {
+                            read(screen.queries.given, query, k, values);
+                            apply(own, values);
+                        }));
     }
 };

@@ -57,7 +57,7 @@ static gk_status open_results(gk_search *search, const gk_array *homes, gk_desti
     return GK_OK;
 }
 
-static gk_status send_results(gk_search *search) {
+gk_status gk_send_results(gk_search *search) {
     GK_TRY(gk_buffer_send(search->call, &search->buffers[0]));
     return gk_buffer_send(search->call, &search->buffers[1]);
 }
@@ -81,17 +81,15 @@ gk_status gk_deliver(gk_search *search, gk_band *band, int64_t first, int64_t en
     if (gk_size(homes) == 0) return GK_OK;
     GK_TRY(open_results(search, homes, &to));
     GK_TRY(call->backend->search->write(call, &selection.lists, &to));
-    return send_results(search);
+    return gk_send_results(search);
 }
 
-gk_status gk_deliver_nearest(gk_search *search, void *distances, int64_t count) {
+gk_status gk_open_nearest(gk_search *search, int64_t count, gk_destination *to) {
     gk_array homes[2];
-    gk_destination to = {.excluded = exclusion_at(search, search->answered)};
+    *to = (gk_destination){.excluded = exclusion_at(search, search->answered)};
     find_nearest_homes(search, count, homes);
     search->answered += count;
-    GK_TRY(open_results(search, homes, &to));
-    GK_TRY(search->call->backend->search->pick(search->call, distances, count, search->rows, &to));
-    return send_results(search);
+    return open_results(search, homes, to);
 }
 
 gk_status gk_afford_entries(const gk_search *search, int64_t wanted, int64_t *entries) {

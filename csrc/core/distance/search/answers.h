@@ -47,8 +47,10 @@ gk_status gk_bound_by_radius(const gk_search *search, gk_band *band, int64_t row
 // Gives the sorted lists [first, end) of a band to the caller, as the next queries' results.
 gk_status gk_deliver(gk_search *search, gk_band *band, int64_t first, int64_t end);
 
-// The same for `count` queries whose distances to all the rows are at hand, as [query][row].
-gk_status gk_deliver_nearest(gk_search *search, void *distances, int64_t count);
+// The same without lists: a kernel is to write the next `count` queries' nearest `to` their
+// destination, before they are sent.
+gk_status gk_open_nearest(gk_search *search, int64_t count, gk_destination *to);
+gk_status gk_send_results(gk_search *search);
 
 // The working memory that a query's results take on their way home, if it has `length` of them.
 int64_t gk_delivery_bytes(const gk_search *search, int64_t length);

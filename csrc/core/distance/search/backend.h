@@ -105,6 +105,7 @@ GK_INLINE int64_t gk_value_bits(gk_screen_kind kind) {
 }
 
 enum { GK_MOST_SCANNED_QUERIES = 3 };
+enum { GK_MOST_ASSIGNED_ROWS = 4096, GK_LEAST_ASSIGNED_QUERIES = 1 << 14 };
 
 // The product's own rounding grows with the features, and loosens the screen; for bits, so does
 // gk_stretch. Beyond these limits, the engines do as well.
@@ -236,6 +237,10 @@ typedef struct gk_search_ops {
     // lists. With a `k`, bounds tighten as it goes, and no list overflows.
     gk_status (*fuse)(gk_call *call, const gk_screen *screen, gk_fused_walk *walk,
                       const gk_selection *selection);
+    // The same for GK_HALF_SCREEN with no lists, straight to the result, for a `k` of up to
+    // GK_PANEL_GROUPS. Tells the host how many pairs it has measured. May be NULL.
+    gk_status (*assign)(gk_call *call, const gk_screen *screen, const gk_destination *to,
+                        int64_t *measured);
 
     // Writes each query's `k` nearest, given its distances to all the rows in the result's type. It
     // may overwrite them.

@@ -52,7 +52,10 @@ static gk_status answer_bands(picker *self) {
         const int64_t count = gk_min(band, search->queries - search->answered);
         const gk_region region = {search->answered, count, 0, search->rows, GK_ALL_PAIRS};
         GK_TRY(gk_walk(&self->driver, &self->consumer, region));
-        GK_TRY(gk_deliver_nearest(search, self->distances, count));
+        gk_destination to;
+        GK_TRY(gk_open_nearest(search, count, &to));
+        GK_TRY(call->backend->search->pick(call, self->distances, count, search->rows, &to));
+        GK_TRY(gk_send_results(search));
     }
     return GK_OK;
 }

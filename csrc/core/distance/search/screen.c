@@ -249,6 +249,27 @@ static gk_status refine(gk_collector *collector, int64_t first, const gk_selecti
     return self->ops->refine(self->search->call, &self->screen, first, selection, longest);
 }
 
+// Until too many rows are candidates. The first band is small, so that hard data wastes little.
+static gk_status assign(gk_screener *self) {
+    gk_search *search = self->search;
+    gk_screen *screen = &self->screen;
+    for (int64_t band = GK_LEAST_ASSIGNED_QUERIES; search->answered < search->queries; band *= 16) {
+        band = gk_min(gk_min(band, self->collector.band), search->queries - search->answered);
+        const int64_t pairs = band * search->rows;
+        int64_t measured;
+        gk_destination to;
+        GK_TRY(fetch(self, GK_A, search->answered, band, &screen->queries.given));
+        GK_TRY(pack(self, &screen->queries, false));
+        GK_TRY(gk_open_nearest(search, band, &to));
+        GK_TRY(self->ops->assign(search->call, screen, &to, &measured));
+        GK_TRY(gk_send_results(search));
+        gk_advance(search->call, pairs * screen->metric.features);
+        GK_TRY(gk_poll(search->call));
+        if ((double)measured > self->collector.dearest_share * (double)pairs) break;
+    }
+    return GK_OK;
+}
+
 // Brings the weights and the first chunk of rows to the back end.
 static gk_status open_rows(gk_screener *self) {
     gk_call *call = self->search->call;
@@ -273,7 +294,8 @@ static gk_status run(gk_screener *self) {
         GK_TRY(round_rows(self, rows->rounded.memory));
     }
     if (self->method != GK_SCAN) GK_TRY(allocate_queries(self));
-    return gk_search_bounded(self->search, &self->collector);
+    return self->method == GK_ASSIGN ? assign(self)
+                                     : gk_search_bounded(self->search, &self->collector);
 }
 
 static gk_screener screener_for(gk_search *search, gk_screen_kind kind) {

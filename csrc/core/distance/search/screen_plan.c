@@ -13,6 +13,7 @@ enum {
     LEAST_TASKS = 512,                // To fill a GPU.
     LEAST_FUSED_PAIRS = 1 << 16,      // To repay finding the frame.
     FEW_FUSED_QUERIES = 32,           // Too few to give each thread its own.
+    ROWS_FOR_A_NEIGHBOUR = 56,        // With fewer, the thin tile is faster than assigning.
     MOST_BAND_BYTES = 1 << 30,
 };
 
@@ -20,6 +21,7 @@ enum {
 // engines take for EXACT_PAIRS. The int8 screen is five times slower and leaves about eight times
 // the candidates, which SCREENED_BYTE_PAIRS allows for.
 static const double SCREENED_PAIRS = 500, SCREENED_BYTE_PAIRS = 800, EXACT_PAIRS = 40;
+static const double ASSIGNED_EXACT_PAIRS = 16; // The same when assigning.
 // If over 1 pair in 60 is a candidate of its int8 screen, the CPU screens again in int16. If over 1
 // in 12 is a candidate of any other screen, the engines take over.
 static const double FUSED_FINER_PAIRS = 60, FUSED_EXACT_PAIRS = 12;
@@ -155,7 +157,6 @@ static bool plan_fused(gk_screener *self) {
     gk_collector *collector = &self->collector;
     const int64_t k = search->k, features = self->screen.metric.features;
     const bool coarse = self->screen.kind == GK_COARSE_SCREEN;
-    collector->panel = GK_SCREEN_PANEL;
     collector->dearest_share = 1 / (coarse ? FUSED_FINER_PAIRS : FUSED_EXACT_PAIRS);
     // Giving up an index's rows means rounding them again, as dear as measuring each twice.
     if (self->kept) collector->dearest_share += 2 / (double)search->queries;
@@ -195,6 +196,17 @@ static bool can_scan_bits(const gk_search *search) {
            gk_fetch_bytes(search->call, &search->job->b) == 0;
 }
 
+// False unless lists would cost more than the scores do, while the screen rules out most rows.
+static bool plan_assigning(gk_screener *self) {
+    const gk_search *search = self->search;
+    self->collector.dearest_share = 1 / ASSIGNED_EXACT_PAIRS;
+    return self->ops->assign && !self->skips && self->screen.kind == GK_HALF_SCREEN &&
+           !search->job->self && !search->labels[GK_B] && search->k > 0 &&
+           search->k <= GK_PANEL_GROUPS && search->queries >= GK_LEAST_ASSIGNED_QUERIES &&
+           search->rows >= ROWS_FOR_A_NEIGHBOUR * search->k &&
+           search->rows <= GK_MOST_ASSIGNED_ROWS;
+}
+
 // False if no method is worth it.
 static bool plan_method(gk_screener *self) {
     const gk_search *search = self->search;
@@ -213,10 +225,13 @@ static bool plan_method(gk_screener *self) {
             !fuses || bits || (features >= LEAST_CPU_SCANNED_FEATURES && !has_strided_rows(rows));
         return features <= MOST_SCANNED_FEATURES && (forced || suits);
     }
-    self->method = fuses ? GK_FUSED : GK_IN_STEPS;
+    const bool assigns = plan_assigning(self);
+    if (!fuses && !assigns && gk_has_few_rows(search)) return false;
+    self->method = fuses ? GK_FUSED : assigns ? GK_ASSIGN : GK_IN_STEPS;
+    self->collector.panel = GK_SCREEN_PANEL;
     // Packing and refining read whole rows, in a scrambled order.
     self->copies = has_strided_rows(rows);
-    const bool pays = fuses ? plan_fused(self) : plan_steps(self);
+    const bool pays = assigns || (fuses ? plan_fused(self) : plan_steps(self));
     return (forced || pays) && takes_features(kind, features) &&
            !leaves_to_engines(search->call, rows, kind);
 }

@@ -7,6 +7,7 @@
 typedef enum {
     GK_SCAN,     // A few queries skip the rounding, and measure every row in one pass.
     GK_IN_STEPS, // Bound, collect and refine, each for a whole band.
+    GK_ASSIGN,   // The three in one kernel, for the nearest few of a few rows.
     GK_FUSED,    // The three in one walk, a chunk of rows at a time.
 } gk_screen_method;
 

@@ -33,18 +33,15 @@ static gk_status run(gk_search *search, int result_device) {
     gk_operands operands;
     gk_operands_open(&operands, search->job);
     search->operands = operands.sides;
-    // The CPU's screen has a small enough cost for each query to take all but the fewest rows.
-    const bool few = gk_has_few_rows(search);
     gk_status status = fetch_labels(search);
     if (status == GK_OK) status = gk_plan_skipping(search, screens ? &screen : NULL);
     if (status == GK_OK && search->skips.engine == GK_KD_TREE)
         status = gk_search_descending(search);
-    if (status == GK_OK && search->answered < search->queries && (!few || call->device == GK_HOST))
-        status = gk_search_screened(search);
+    if (status == GK_OK && search->answered < search->queries) status = gk_search_screened(search);
     if (status == GK_OK && search->answered < search->queries)
-        status = few         ? gk_search_few(search)
-                 : search->k ? gk_search_nearest(search)
-                             : gk_search_within(search);
+        status = gk_has_few_rows(search) ? gk_search_few(search)
+                 : search->k             ? gk_search_nearest(search)
+                                         : gk_search_within(search);
     gk_operands_close(call, &operands);
     for (int i = 0; i < 4; i++) status = gk_buffer_close(call, &search->buffers[i], status);
     return status;
