@@ -46,6 +46,15 @@ def test_in_blocks(route, shape):
         assert_same_order_as_a_stable_sort(route, X, 10, queries=X[5:25])
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize("queries", [120, 250, 380])
+def test_bands_that_start_within_a_panel(route, queries):
+    """The limit leaves a band fewer queries than a panel, but has room to pack all of them."""
+    X = seeded().normal(size=(456 + queries, 35))
+    with gpukern.config(memory_limit=2**20):
+        check_kneighbors(route.forcing("direct"), X[:456], 8, queries=X[456:])
+
+
 def test_each_row_nearer_than_the_last(route):
     X = np.arange(20_000.0)[::-1, None]
     assert_same_order_as_a_stable_sort(route, X, 40, queries=np.array([[0.0], [1e4], [3e4]]))

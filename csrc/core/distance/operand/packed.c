@@ -38,6 +38,17 @@ void gk_packed_cache_clear(gk_call *call, gk_packed_cache *cache) {
     while (cache->entries) drop_newest(call, cache);
 }
 
+// Packing writes whole panels. So only such a block can be packed in place among all the rows: any
+// other would write over its neighbours, or past the end.
+static bool fills_its_panels(const gk_block_place *place, const gk_block *block) {
+    for (gk_side side = GK_A; side <= GK_B; side++) {
+        const int64_t row = place->rows[side],
+                      end = row + (side == GK_A ? block->a : block->b).count;
+        if (row % place->panel || (end % place->panel && end < place->counts[side])) return false;
+    }
+    return true;
+}
+
 // Sizes a new entry, without allocating. It gets room for all rows (`whole`) if rows will be met
 // again, and such an entry for every span of features would fit.
 static entry size_entry(const gk_block_place *place, const gk_block *block,
@@ -50,10 +61,8 @@ static entry size_entry(const gk_block_place *place, const gk_block *block,
     const int64_t spans = gk_ceil_div(block->metric.features, gk_max(block->features, 1));
 
     entry sized = {.feature = place->feature, .features = block->features, .format = *format};
-    sized.whole = place->revisits &&
+    sized.whole = place->revisits && fills_its_panels(place, block) &&
                   (double)all_rows * (double)row_bytes * (double)spans <= (double)place->bytes;
-    for (gk_side side = GK_A; side <= GK_B; side++) // Every block must start on a panel.
-        sized.whole &= in_block[side] >= counts[side] || in_block[side] % panel == 0;
     for (gk_side side = GK_A; side <= GK_B; side++)
         sized.sides[side].capacity = gk_round_up((sized.whole ? counts : in_block)[side], panel);
     sized.bytes = all_rows * row_bytes;
@@ -65,7 +74,8 @@ static gk_status find_entry(gk_call *call, gk_packed_cache *cache, const gk_bloc
                             const gk_block *block, const gk_format *format, entry **found) {
     for (*found = cache->entries; *found; *found = (*found)->next)
         if ((*found)->feature == place->feature && (*found)->features == block->features &&
-            are_equal(&(*found)->format, format))
+            are_equal(&(*found)->format, format) &&
+            (!(*found)->whole || fills_its_panels(place, block)))
             return GK_OK;
 
     entry sized = size_entry(place, block, format);
