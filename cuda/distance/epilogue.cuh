@@ -33,13 +33,6 @@ static __device__ __forceinline__ void for_each_bit(unsigned mask, const T (&val
     }
 }
 
-// Widens a bound by the error of a finish in float32, relative or absolute. It is for distances
-// that are never negative.
-static __device__ __forceinline__ float gk_loosen(double bound) {
-    constexpr float SLACK = 3e-5f;
-    return bound < 0 ? -1 : fmaf(float(bound), 1 + SLACK, SLACK);
-}
-
 // The steps whose finish is GK_POWER_ROOT.
 template <gk_step_kind STEP>
 constexpr bool IS_POWER =
@@ -213,9 +206,12 @@ struct gk_warp_epilogue {
         }
     }
 
-    // The values that are within the `limit(bound)` of their row or of their column.
-    template <class Real, int N, class Limit>
-    __device__ __forceinline__ unsigned within(int r, const Real (&values)[N], Limit limit) const {
+    // The values that are within the bound of their row or of their column.
+    template <class Real, int N>
+    __device__ __forceinline__ unsigned within(int r, const Real (&values)[N]) const {
+        const auto limit = [](double bound) {
+            return sizeof(Real) == 4 ? Real(__double2float_rd(bound)) : Real(bound);
+        };
         const gk_epilogue &epilogue = tiling.epilogue;
         unsigned mask = 0;
 #pragma unroll
@@ -260,10 +256,7 @@ struct gk_warp_epilogue {
 
 #pragma unroll
         for (Real &value : values) value = single ? float(value) : value;
-        const unsigned near = within(r, values, [](double bound) {
-            return sizeof(Real) == 4 ? Real(__double2float_rd(bound)) : Real(bound);
-        });
-        for_each_bit(wanted & near, values, [&](int at, Real value) {
+        for_each_bit(wanted & within(r, values), values, [&](int at, Real value) {
             gk_select_pair(&epilogue.selection, i + r + at / 4, j + 32 * (at % 4), value);
         });
     }
@@ -277,17 +270,7 @@ struct gk_warp_epilogue {
         constexpr bool WHOLE = std::is_integral_v<T>;
         const bool exact = tiling.metric.finish == GK_WHOLE_DOT;
         const bool narrow = !WHOLE || (tiling.epilogue.single && !exact);
-        // A search wants few pairs, and float32 rules most out before float64 divides or roots.
-        const bool rough = route == SIMPLE && !narrow && !exact &&
-                           tiling.epilogue.kind == GK_SELECT && tiling.metric.finish != GK_SUM;
-        if (rough) {
-            float values[N];
-#pragma unroll
-            for (int at = 0; at < N; at++) values[at] = float(sums[at]);
-            finish(r, values);
-            wanted &= within(r, values, [](double bound) { return gk_loosen(bound); });
-        }
-        if (route == SIMPLE && (WHOLE || !exact) && !rough) {
+        if (route == SIMPLE && (WHOLE || !exact)) {
             if (narrow) return deliver<Narrow>(r, wanted, sums);
             if constexpr (WHOLE) deliver<double>(r, wanted, sums);
         } else if (route == SUMS) {

@@ -54,6 +54,13 @@ static __device__ __forceinline__ void make_sum(const integer_job &job, int frag
         s[i] = a_norms[i % 4 / 2 * 8] + b_norms[i / 4 * 8 + i % 2] - 2 * s[i];
 }
 
+// Widens a bound by the error of a finish in float32, relative or absolute. It is for distances
+// that are never negative.
+static __device__ __forceinline__ float loosen(double bound) {
+    constexpr float SLACK = 3e-5f;
+    return bound < 0 ? -1 : fmaf(float(bound), 1 + SLACK, SLACK);
+}
+
 // A bit for each of a lane's pairs that a search may want, which are few. float32 holds the sums
 // exactly, and rules most out sooner. `bounds` are those of the lane's column, and of row `lane`.
 template <class Read>
@@ -138,8 +145,8 @@ static __global__ void __launch_bounds__(THREADS, 4)
     if (epilogue.kind == GK_SELECT) {
         const gk_selection *selection = &epilogue.selection;
         const float2 bounds = {
-            gk_loosen(gk_column_bound(selection, gk_min(j, epilogue.columns - 1))),
-            gk_loosen(gk_selection_bound(selection, gk_min(top + lane % ROWS, epilogue.rows - 1)))};
+            loosen(gk_column_bound(selection, gk_min(j, epilogue.columns - 1))),
+            loosen(gk_selection_bound(selection, gk_min(top + lane % ROWS, epilogue.rows - 1)))};
         wanted &= near_pairs(metric, bounds, read);
     }
 #pragma unroll 1

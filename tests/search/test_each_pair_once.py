@@ -132,7 +132,7 @@ def test_only_a_row_that_overflows_its_list_is_searched_again(device, hub):
         assert_exact(route, X, None, 1)
 
 
-@pytest.mark.parametrize(("limit", "most"), [(2**20, np.inf), (2**25, 0.9)])
+@pytest.mark.parametrize(("limit", "most"), [(2**20, np.inf), (2**26, 0.9)])
 def test_lists_for_all_rows_keep_to_the_limit(device, limit, most):
     X, route = seeded().random((3000, 20)), Route(device, engine="direct")
     for search, size in [(route.kneighbors, 2), (route.radius_neighbors, 0.3)]:
