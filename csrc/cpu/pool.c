@@ -133,8 +133,7 @@ static void hire(int workers) {
     pthread_t thread;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes,
-                              8 << 20); // As with glibc; musl's is too small for a tile.
+    pthread_attr_setstacksize(&attributes, 8 << 20); // As in glibc; musl's cannot hold a tile.
     while (pool.workers < workers && !pthread_create(&thread, &attributes, serve, NULL)) {
         pthread_detach(thread);
         pool.workers++;
@@ -207,25 +206,30 @@ gk_status gk_parallel(gk_call *call, int threads, int64_t count, gk_task task, v
     return gk_parallel_in_batches(call, threads, count, 1, task, context);
 }
 
+int64_t gk_count_cells(gk_grid grid) {
+    return gk_ceil_div(grid.rows, grid.cell_rows) * gk_ceil_div(grid.columns, grid.cell_columns);
+}
+
+gk_cell gk_cell_at(gk_grid grid, int64_t index) {
+    const int64_t across = gk_ceil_div(grid.columns, grid.cell_columns);
+    const int64_t row = index / across * grid.cell_rows, column = index % across * grid.cell_columns;
+    return (gk_cell){row, gk_min(grid.cell_rows, grid.rows - row), column,
+                     gk_min(grid.cell_columns, grid.columns - column)};
+}
+
 typedef struct {
     gk_grid grid;
-    int64_t across;
     void (*task)(void *context, gk_cell cell);
     void *context;
 } cell_job;
 
 static void run_cell(void *context, int64_t index) {
     const cell_job *work = context;
-    const gk_grid grid = work->grid;
-    const int64_t row = index / work->across * grid.cell_rows;
-    const int64_t column = index % work->across * grid.cell_columns;
-    work->task(work->context, (gk_cell){row, gk_min(grid.cell_rows, grid.rows - row), column,
-                                        gk_min(grid.cell_columns, grid.columns - column)});
+    work->task(work->context, gk_cell_at(work->grid, index));
 }
 
 gk_status gk_parallel_in_cells(gk_call *call, int threads, gk_grid grid,
                                void (*task)(void *context, gk_cell cell), void *context) {
-    cell_job work = {grid, gk_ceil_div(grid.columns, grid.cell_columns), task, context};
-    const int64_t cells = gk_ceil_div(grid.rows, grid.cell_rows) * work.across;
-    return gk_parallel(call, threads, cells, run_cell, &work);
+    cell_job work = {grid, task, context};
+    return gk_parallel(call, threads, gk_count_cells(grid), run_cell, &work);
 }

@@ -24,7 +24,11 @@ typedef struct {
     int64_t rows, columns, cell_rows, cell_columns;
 } gk_grid;
 
-// The same with a task for each cell of a grid, row by row. Those at its edges may be smaller.
+// Cells are numbered row by row. Those at the grid's edges may be smaller.
+int64_t gk_count_cells(gk_grid grid);
+gk_cell gk_cell_at(gk_grid grid, int64_t index);
+
+// As gk_parallel, with a task for each cell.
 gk_status gk_parallel_in_cells(gk_call *call, int threads, gk_grid grid,
                                void (*task)(void *context, gk_cell cell), void *context);
 

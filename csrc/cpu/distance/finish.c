@@ -2,6 +2,8 @@
 #include "cpu/distance/kernels.h"
 #include "cpu/pool.h"
 
+enum { TASK_RESULTS = 1 << 16 };
+
 typedef struct {
     const gk_cpu_kernels *kernels;
     const gk_metric *metric;
@@ -21,10 +23,10 @@ gk_status gk_cpu_finish(gk_call *call, const gk_metric *metric, const double *su
                         const gk_epilogue *epilogue) {
     const int64_t rows = epilogue->rows, columns = epilogue->columns;
     if (columns == 0) return GK_OK;
-    const gk_grid grid = {rows, columns, gk_ceil_div(GK_TASK_RESULTS, columns), GK_TASK_RESULTS};
-    return gk_parallel_in_cells(call, gk_threads_for_results(call, rows * columns), grid,
-                                finish_task,
-                                &(finishing){gk_kernels_of(call), metric, sums, epilogue});
+    const gk_grid grid = {rows, columns, gk_ceil_div(TASK_RESULTS, columns), TASK_RESULTS};
+    const int threads = gk_threads_for(call, (double)(rows * columns) * gk_cpu.pair_seconds);
+    finishing work = {gk_kernels_of(call), metric, sums, epilogue};
+    return gk_parallel_in_cells(call, threads, grid, finish_task, &work);
 }
 
 // A task fills a patch of the lower triangle, a square at a time.
@@ -58,7 +60,7 @@ static void mirror_task(void *context, gk_cell patch) {
 
 gk_status gk_cpu_mirror(gk_call *call, void *matrix, int64_t n, int64_t itemsize,
                         bool zero_diagonal) {
-    return gk_parallel_in_cells(call, gk_threads_for_results(call, n * n / 2),
+    return gk_parallel_in_cells(call, gk_threads_for(call, (double)(n * n) / 2 * gk_cpu.pair_seconds),
                                 (gk_grid){n, n, MIRROR_ROWS, MIRROR_COLUMNS}, mirror_task,
                                 &(mirroring){matrix, n, itemsize, zero_diagonal});
 }

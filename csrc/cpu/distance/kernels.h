@@ -138,11 +138,8 @@ static inline bool gk_reads_down(const gk_rows *rows, int64_t features) {
     return gk_abs(rows->row_stride) < gk_abs(rows->feature_stride);
 }
 
-// For passes over finished results.
-enum { GK_TASK_RESULTS = 1 << 16 };
-
-static inline int gk_threads_for_results(const gk_call *call, int64_t results) {
-    return gk_threads_for(call, (double)results * gk_cpu.pair_seconds);
+static inline int gk_threads_for_values(const gk_call *call, int64_t values) {
+    return gk_threads_for(call, (double)values * gk_cpu.value_seconds);
 }
 
 // The weights of a line that has none.

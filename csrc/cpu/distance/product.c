@@ -202,8 +202,7 @@ static gk_status compute(gk_call *call, product_loop *work, gk_outcome *outcome)
     const double pairs = (double)block->a.count * (double)block->b.count;
     const double features = (double)work->features;
     if (block->guarded)
-        GK_TRY(gk_parallel(call,
-                           gk_threads_for(call, CENTRE_ROWS * features * gk_cpu.value_seconds),
+        GK_TRY(gk_parallel(call, gk_threads_for_values(call, CENTRE_ROWS * work->features),
                            gk_ceil_div(work->features, GK_KC), frame_task, work));
 
     int threads = gk_threads_for(call, (double)(block->a.count + block->b.count) * features *

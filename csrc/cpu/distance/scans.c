@@ -6,74 +6,64 @@
 enum { PATCH_VALUES = 1 << 16 };
 
 // Rows x features, cut into patches that are long in the direction of memory.
+static gk_grid patches_of(int64_t rows, int64_t features, bool down) {
+    const int64_t length = gk_min(down ? rows : features, PATCH_VALUES / 8);
+    const int64_t breadth = PATCH_VALUES / length;
+    return (gk_grid){rows, features, down ? length : breadth, down ? breadth : length};
+}
+
+static gk_rows rows_in(const gk_rows *rows, gk_cell cell) {
+    return gk_subrows(*rows, cell.row, cell.rows, cell.column);
+}
+
+// Compares `rows` with `others`, or if there are none inspects them.
 typedef struct {
     const gk_cpu_kernels *kernels;
     const gk_metric *metric;
     const gk_rows *rows, *others;
-    int64_t features;
-    int64_t patch_rows, patch_features, across;
     gk_findings *found;
-    const uint64_t *settled; // The finding that ends the scan: a fraction, or a difference.
+    gk_grid patches;
 } scan;
 
-// Returns how many features the patch has.
-static int64_t find_patch(const scan *work, const gk_rows *rows, int64_t index, gk_rows *patch) {
-    const int64_t row = index / work->across * work->patch_rows;
-    const int64_t first = index % work->across * work->patch_features;
-    *patch = gk_subrows(*rows, row, gk_min(work->patch_rows, rows->count - row), first);
-    return gk_min(work->patch_features, work->features - first);
+// A fraction or a difference ends the scan.
+static bool is_settled(const scan *work) {
+    return gk_peek(work->others ? &work->found->differs : &work->found->fraction);
 }
 
-static gk_status scan_patches(gk_call *call, scan *work, gk_task task, gk_findings *found) {
-    work->kernels = gk_kernels_of(call);
-    work->found = found;
-    const int64_t count = work->rows->count, features = work->features;
-    if (count == 0 || features == 0) return GK_OK;
-    if (gk_reads_down(work->rows, features)) {
-        work->patch_rows = gk_min(count, PATCH_VALUES / 8);
-        work->patch_features = PATCH_VALUES / work->patch_rows;
-    } else {
-        work->patch_features = gk_min(features, PATCH_VALUES / 8);
-        work->patch_rows = PATCH_VALUES / work->patch_features;
-    }
-    work->across = gk_ceil_div(features, work->patch_features);
-    const int64_t patches = gk_ceil_div(count, work->patch_rows) * work->across;
-    // The last patch goes first, alone: most scans are settled by any one.
-    task(work, patches - 1);
-    if (patches == 1 || gk_peek(work->settled)) return GK_OK;
-    const int threads = gk_threads_for(call, (double)(count * features) * gk_cpu.value_seconds);
-    return gk_parallel(call, threads, patches - 1, task, work);
-}
-
-static void inspect_task(void *context, int64_t index) {
+static void scan_patch(void *context, int64_t index) {
     const scan *work = context;
-    if (gk_peek(work->settled)) return;
-    gk_rows patch;
-    const int64_t features = find_patch(work, work->rows, index, &patch);
-    gk_profile seen = gk_empty_profile();
-    work->kernels->inspect(work->metric, &patch, features, &seen);
-    gk_note_profile(work->found, seen);
+    if (is_settled(work)) return;
+    const gk_cell patch = gk_cell_at(work->patches, index);
+    const gk_rows rows = rows_in(work->rows, patch);
+    if (work->others) {
+        const gk_rows others = rows_in(work->others, patch);
+        gk_note(&work->found->differs, !work->kernels->equal(&rows, &others, patch.columns));
+    } else {
+        gk_profile seen = gk_empty_profile();
+        work->kernels->inspect(work->metric, &rows, patch.columns, &seen);
+        gk_note_profile(work->found, seen);
+    }
+}
+
+static gk_status scan_patches(gk_call *call, int64_t features, scan work) {
+    const int64_t count = work.rows->count;
+    if (count == 0 || features == 0) return GK_OK;
+    work.kernels = gk_kernels_of(call);
+    work.patches = patches_of(count, features, gk_reads_down(work.rows, features));
+    const int64_t last = gk_count_cells(work.patches) - 1;
+    scan_patch(&work, last); // It goes first, alone: most scans are settled by any one patch.
+    if (last == 0 || is_settled(&work)) return GK_OK;
+    return gk_parallel(call, gk_threads_for_values(call, count * features), last, scan_patch, &work);
 }
 
 gk_status gk_cpu_inspect(gk_call *call, const gk_metric *metric, const gk_rows *rows,
                          int64_t features, gk_findings *found) {
-    scan work = {.metric = metric, .rows = rows, .features = features, .settled = &found->fraction};
-    return scan_patches(call, &work, inspect_task, found);
-}
-
-static void compare_task(void *context, int64_t index) {
-    const scan *work = context;
-    if (gk_peek(work->settled)) return;
-    gk_rows a, b;
-    find_patch(work, work->others, index, &b);
-    const int64_t features = find_patch(work, work->rows, index, &a);
-    gk_note(&work->found->differs, !work->kernels->equal(&a, &b, features));
+    return scan_patches(call, features, (scan){.metric = metric, .rows = rows, .found = found});
 }
 
 gk_status gk_cpu_compare(gk_call *call, const gk_rows *a, const gk_rows *b, int64_t features,
                          gk_findings *found) {
-    scan work = {.rows = a, .others = b, .features = features, .settled = &found->differs};
-    return scan_patches(call, &work, compare_task, found);
+    return scan_patches(call, features, (scan){.rows = a, .others = b, .found = found});
 }
 
 typedef struct {
@@ -89,7 +79,7 @@ typedef struct {
 static void recode_cell(void *context, gk_cell cell) {
     const recoding work = *(const recoding *)context;
     const gk_metric metric = *work.metric;
-    const gk_rows rows = gk_subrows(*work.rows, cell.row, cell.rows, cell.column);
+    const gk_rows rows = rows_in(work.rows, cell);
     const bool bytes = gk_is_byte(rows.type) && !rows.mask;
     uint64_t keys[1024] = {0};
     uint8_t codes[1024] = {0};
@@ -115,11 +105,8 @@ gk_status gk_cpu_recode(gk_call *call, const gk_metric *metric, const gk_rows *r
                         int64_t features, gk_alphabet *alphabet, uint8_t *codes) {
     // NOLINTEND(readability-non-const-parameter)
     recoding work = {metric, rows, alphabet, codes, gk_round_up(features, GK_CODE_PITCH)};
-    const int64_t length = gk_min(features, PATCH_VALUES / 8);
-    const double seconds = (double)(rows->count * features) * gk_cpu.value_seconds;
-    return gk_parallel_in_cells(call, gk_threads_for(call, seconds),
-                                (gk_grid){rows->count, features, PATCH_VALUES / length, length},
-                                recode_cell, &work);
+    return gk_parallel_in_cells(call, gk_threads_for_values(call, rows->count * features),
+                                patches_of(rows->count, features, false), recode_cell, &work);
 }
 
 // A task measures one segment of a group of rows.
@@ -129,31 +116,25 @@ typedef struct {
     const gk_cpu_kernels *kernels;
     const gk_metric *metric;
     gk_rows rows;
-    int64_t features, segments, group;
     const double *weights;
     gk_moments *moments; // [segments][rows]
 } measuring;
 
-static void measure_task(void *context, int64_t index) {
+static void measure_cell(void *context, gk_cell cell) {
     const measuring *work = context;
-    const int64_t row = index / work->segments * work->group, segment = index % work->segments;
-    const int64_t first = segment * SEGMENT;
-    const gk_rows rows =
-        gk_subrows(work->rows, row, gk_min(work->group, work->rows.count - row), first);
-    work->kernels->measure(work->metric, &rows, gk_min(SEGMENT, work->features - first),
-                           work->weights ? work->weights + first : NULL,
-                           work->moments + segment * work->rows.count + row);
+    const gk_rows rows = rows_in(&work->rows, cell);
+    work->kernels->measure(work->metric, &rows, cell.columns,
+                           work->weights ? work->weights + cell.column : NULL,
+                           work->moments + cell.column / SEGMENT * work->rows.count + cell.row);
 }
 
 static gk_status measure_segments(gk_call *call, const gk_metric *metric, gk_rows rows,
                                   int64_t features, const double *weights, gk_moments *moments) {
-    const int64_t segments = gk_max(1, gk_ceil_div(features, SEGMENT));
-    const int64_t group = features < GK_LINE ? GK_MOST_ROWS : GROUP_ROWS;
-    measuring work = {
-        gk_kernels_of(call), metric, rows, features, segments, group, weights, moments};
-    const double seconds = (double)(rows.count * (features + 32)) * gk_cpu.value_seconds;
-    return gk_parallel(call, gk_threads_for(call, seconds),
-                       gk_ceil_div(rows.count, group) * segments, measure_task, &work);
+    if (features == 0) memset(moments, 0, rows.count * sizeof *moments);
+    const gk_grid grid = {rows.count, features, features < GK_LINE ? GK_MOST_ROWS : GROUP_ROWS, SEGMENT};
+    measuring work = {gk_kernels_of(call), metric, rows, weights, moments};
+    const int threads = gk_threads_for_values(call, rows.count * (features + 32));
+    return gk_parallel_in_cells(call, threads, grid, measure_cell, &work);
 }
 
 // For one group of rows, a wave of segments at a time.
@@ -193,7 +174,6 @@ gk_status gk_cpu_summarise(gk_call *call, const gk_summary *summary) {
                                   (void *)summary);
 }
 
-// A task takes `batch` rows through some of the matrix's columns.
 typedef struct {
     const gk_cpu_kernels *kernels;
     const gk_rows *rows;
@@ -201,30 +181,22 @@ typedef struct {
     const double *matrix;
     int64_t pitch, columns;
     gk_wide *out;
-    int64_t batch, batches;
 } projecting;
 
-enum { PROJECTED_COLUMNS = 64 };
-
-static void project_task(void *context, int64_t index) {
+// A cell's rows are columns of the matrix, which then stay in cache from one task to the next.
+static void project_cell(void *context, gk_cell cell) {
     const projecting *work = context;
-    const int64_t start = index % work->batches * work->batch;
-    const int64_t column = index / work->batches * PROJECTED_COLUMNS;
-    for (int64_t i = start; i < gk_min(start + work->batch, work->rows->count); i++) {
+    for (int64_t i = cell.column; i < cell.column + cell.columns; i++) {
         const gk_rows row = gk_subrows(*work->rows, i, 1, 0);
-        work->kernels->project(&row, work->features, work->matrix + column, work->pitch,
-                               gk_min(PROJECTED_COLUMNS, work->columns - column),
-                               work->out + i * work->columns + column);
+        work->kernels->project(&row, work->features, work->matrix + cell.row, work->pitch,
+                               cell.rows, work->out + i * work->columns + cell.row);
     }
 }
 
 gk_status gk_cpu_project(gk_call *call, const gk_rows *rows, int64_t features, const double *matrix,
                          int64_t pitch, int64_t columns, gk_wide *out) {
-    const int64_t batch = 1 + 1024 / (features + 1), batches = gk_ceil_div(rows->count, batch);
-    projecting work = {
-        gk_kernels_of(call), rows, features, matrix, pitch, columns, out, batch, batches};
-    const double seconds =
-        (double)(rows->count * features) * (double)columns * gk_cpu.value_seconds;
-    return gk_parallel(call, gk_threads_for(call, seconds),
-                       batches * gk_ceil_div(columns, PROJECTED_COLUMNS), project_task, &work);
+    projecting work = {gk_kernels_of(call), rows, features, matrix, pitch, columns, out};
+    const gk_grid grid = {columns, rows->count, 64, 1 + 1024 / (features + 1)};
+    const int threads = gk_threads_for_values(call, rows->count * features * columns);
+    return gk_parallel_in_cells(call, threads, grid, project_cell, &work);
 }

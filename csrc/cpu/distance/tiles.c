@@ -55,19 +55,15 @@ static char *packed_at(const tile_loop *work, const side *from, int64_t row, int
 typedef struct {
     const tile_loop *work;
     const side *from;
-    int64_t height, tasks; // Rows in a task, and how many such.
-    int64_t depth;         // Features in a task; whole runs.
 } packing;
 
-static void pack_task(void *context, int64_t index) {
+// A cell's rows are features, in whole runs, and its columns are rows of the side.
+static void pack_cell(void *context, gk_cell cell) {
     const packing *task = context;
     const tile_loop *work = task->work;
-    const int64_t row = index % task->tasks * task->height,
-                  start = index / task->tasks * task->depth;
-    const int64_t count = gk_min(task->height, task->from->rows->count - row);
-    const int64_t end = gk_min(start + task->depth, work->block->features);
-    for (int64_t first = start; first < end; first += work->tiling.run)
-        pack_run(work, task->from, row, count, first, packed_at(work, task->from, row, first));
+    for (int64_t first = cell.row; first < cell.row + cell.rows; first += work->tiling.run)
+        pack_run(work, task->from, cell.column, cell.columns, first,
+                 packed_at(work, task->from, cell.column, first));
 }
 
 // Packs a side ahead if that fits in `*allowance`, and takes it out.
@@ -79,11 +75,9 @@ static gk_status pack_ahead(gk_call *call, const tile_loop *work, side *from, in
     GK_TRY(gk_allocate(call, bytes, &from->packed));
     const int64_t height =
         features < 256 || gk_reads_down(from->rows, features) ? GK_MOST_ROWS : 32;
-    packing task = {work, from, height, gk_ceil_div(count, height),
-                    gk_round_up((1 << 16) / height, work->tiling.run)};
-    return gk_parallel(call,
-                       gk_threads_for(call, (double)(count * features) * gk_cpu.value_seconds),
-                       task.tasks * gk_ceil_div(features, task.depth), pack_task, &task);
+    const gk_grid grid = {features, count, gk_round_up((1 << 16) / height, work->tiling.run), height};
+    return gk_parallel_in_cells(call, gk_threads_for_values(call, count * features), grid,
+                                pack_cell, &(packing){work, from});
 }
 
 // Tiles are numbered row by row. Returns whether this one has a wanted pair.
@@ -298,8 +292,7 @@ static gk_status compute(gk_call *call, tile_loop *work) {
     if (wave > 0) {
         allowance -= (wave + 2) * work->partial_bytes;
         GK_TRY(gk_allocate(call, (wave + 2) * work->partial_bytes, &work->partials));
-    } else { // The allowance grows with the features, so if it has no room for partials they are
-             // few.
+    } else { // The allowance grows with the features, so here they are few.
         work->tiling.split = block->features;
     }
     if (tiling->down > 1 && !thin) GK_TRY(pack_ahead(call, work, &work->b, &allowance));

@@ -43,10 +43,11 @@ static void switch_sized(const gk_array *mask, switch_line line, int64_t count, 
     }
 }
 
-// A task takes up to `rows` by `columns` units of one plane.
+// A task takes one cell of one plane.
 typedef struct {
     const gk_switch_job *job;
-    int64_t rows, columns, down, across;
+    gk_grid grid;
+    int64_t cells;
 } switch_tasks;
 
 static void switch_task(void *context, int64_t index) {
@@ -54,11 +55,8 @@ static void switch_task(void *context, int64_t index) {
     const gk_switch_job *job = tasks->job;
     const gk_array *arrays[] = {&job->mask, &job->if_true, &job->if_false, &job->out};
     const int axis = job->out.ndim - 2;
-    const int64_t unit = job->out.itemsize, plane = index / (tasks->down * tasks->across);
-    const int64_t row = index / tasks->across % tasks->down * tasks->rows;
-    const int64_t column = index % tasks->across * tasks->columns;
-    const int64_t rows = gk_min(tasks->rows, job->out.shape[axis] - row);
-    const int64_t columns = gk_min(tasks->columns, job->out.shape[axis + 1] - column);
+    const int64_t unit = job->out.itemsize, plane = index / tasks->cells;
+    const gk_cell cell = gk_cell_at(tasks->grid, index % tasks->cells);
 
     switch_line down, along;
     bool whole_rows = true;
@@ -66,16 +64,16 @@ static void switch_task(void *context, int64_t index) {
         down.strides[k] = arrays[k]->strides[axis];
         along.strides[k] = arrays[k]->strides[axis + 1];
         down.at[k] = arrays[k]->data + gk_offset(arrays[k], 0, axis, plane) +
-                     row * down.strides[k] + column * along.strides[k];
+                     cell.row * down.strides[k] + cell.column * along.strides[k];
         whole_rows &= along.strides[k] == (k == MASK ? 0 : unit);
     }
     if (whole_rows) {
-        switch_sized(&job->mask, down, rows, columns * unit);
+        switch_sized(&job->mask, down, cell.rows, cell.columns * unit);
         return;
     }
-    for (int64_t i = 0; i < rows; i++) {
+    for (int64_t i = 0; i < cell.rows; i++) {
         for (int k = 0; k < OPERANDS; k++) along.at[k] = down.at[k] + i * down.strides[k];
-        switch_sized(&job->mask, along, columns, unit);
+        switch_sized(&job->mask, along, cell.columns, unit);
     }
 }
 
@@ -83,10 +81,9 @@ gk_status gk_cpu_row_switch(gk_call *call, const gk_switch_job *job) {
     const gk_array *out = &job->out;
     const int axis = out->ndim - 2;
     const int64_t units = TASK_BYTES / gk_max(out->itemsize, 4);
-    switch_tasks tasks = {.job = job, .columns = gk_min(out->shape[axis + 1], units)};
-    tasks.rows = units / tasks.columns;
-    tasks.down = gk_ceil_div(out->shape[axis], tasks.rows);
-    tasks.across = gk_ceil_div(out->shape[axis + 1], tasks.columns);
-    return gk_run_in_batches(call, gk_extent(out, 0, axis) * tasks.down * tasks.across,
+    const int64_t columns = gk_min(out->shape[axis + 1], units);
+    const gk_grid grid = {out->shape[axis], out->shape[axis + 1], units / columns, columns};
+    switch_tasks tasks = {job, grid, gk_count_cells(grid)};
+    return gk_run_in_batches(call, gk_extent(out, 0, axis) * tasks.cells,
                              gk_size(out) * (GK_TASK_TERMS / units), switch_task, &tasks);
 }
