@@ -1,7 +1,6 @@
 // Every distance kernel, for AVX2.
-#include "cpu/distance/isa/avx2.h"
+#include "cpu/distance/isa/x86.h"
 #include "cpu/distance/simd/look_up.h"
-#include "cpu/distance/simd/nibbles.h"
 #include "cpu/distance/simd/table.h"
 
 void gk_use_avx2(gk_cpu_kernels *kernels) {

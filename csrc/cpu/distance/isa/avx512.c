@@ -1,6 +1,5 @@
 // Every distance kernel, for AVX-512.
-#include "cpu/distance/isa/avx512.h"
-#include "cpu/distance/simd/nibbles.h"
+#include "cpu/distance/isa/x86.h"
 #include "cpu/distance/simd/table.h"
 
 void gk_use_avx512(gk_cpu_kernels *kernels) {

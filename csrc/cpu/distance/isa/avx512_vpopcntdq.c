@@ -1,10 +1,5 @@
 // The kernels for bits, with AVX-512's own population count.
-#include "cpu/distance/isa/avx512.h"
-
-GK_INLINE longs count_bits(longs x) {
-    return (longs)_mm512_popcnt_epi64((__m512i)x);
-}
-
+#include "cpu/distance/isa/x86.h"
 #include "cpu/search/simd/screen.h"
 
 BIT_TERMS(DEFINE_TERM)

@@ -1,19 +1,3 @@
-// The product of bytes in AVX-VNNI, which multiplies four pairs and adds them in one instruction.
-#include "cpu/distance/isa/avx2.h"
-
-#define BYTE_PRODUCTS
-GK_INLINE ints add_byte_products(ints sum, bytes x, bytes y) {
-    return (ints)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)x, (__m256i)y);
-}
-
-#include "cpu/distance/simd/nibbles.h"
-#include "cpu/search/simd/screen.h"
-
-DEFINE_PRODUCT(IN_BYTES)
-DEFINE_SCREEN(GK_COARSE_SCREEN)
-
-void gk_use_avx_vnni(gk_cpu_kernels *kernels) {
-    kernels->products[GK_BYTE_SQUARE_LOOP] = &IN_BYTES_product;
-    kernels->screens[GK_COARSE_SCREEN] = &GK_COARSE_SCREEN_kernels;
-    kernels->rates.byte_product = 170e9;
-}
+#define USE gk_use_avx_vnni
+#define DPBUSD _mm256_dpbusd_avx_epi32
+#include "cpu/distance/isa/vnni.h"

@@ -4,8 +4,8 @@
 #include "cpu/distance/simd/lines.h"
 #include "cpu/distance/simd/vectors.h"
 
-// Codes are widened to shorts, unless the including file defines BYTE_PRODUCTS and
-// add_byte_products. That takes `a` unsigned and `b` signed, so `b` is packed less 128.
+// Codes are widened to shorts, unless the including file defines DPBUSD. That takes `a` unsigned
+// and `b` signed, so `b` is packed less 128.
 typedef enum { IN_FLOATS, IN_DOUBLES, IN_SHORTS, IN_BYTES } product_form;
 
 // Two vectors of `b` and 2 MR of sums leave one or two of 16 registers for `a`; AVX-512 has 32.
@@ -21,8 +21,8 @@ GK_INLINE void add_product(product_form form, running_sum *sum, longs x, longs y
     if (form == IN_FLOATS) sum->floats = fma_floats((floats)x, (floats)y, sum->floats);
     if (form == IN_DOUBLES) sum->doubles = fma_doubles((doubles)x, (doubles)y, sum->doubles);
     if (form == IN_SHORTS) sum->ints += sum_products((shorts)x, (shorts)y);
-#ifdef BYTE_PRODUCTS
-    if (form == IN_BYTES) sum->ints = add_byte_products(sum->ints, (bytes)x, (bytes)y);
+#ifdef DPBUSD
+    if (form == IN_BYTES) sum->ints = (ints)DPBUSD((integers)sum->ints, (integers)x, (integers)y);
 #endif
 }
 

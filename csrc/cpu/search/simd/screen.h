@@ -1,5 +1,5 @@
 // The screen's packing and microkernel, for each kind of screen. The including file has defined
-// count_bits, and add_byte_products if it compiles GK_COARSE_SCREEN.
+// count_bits, and DPBUSD if it compiles GK_COARSE_SCREEN.
 #pragma once
 
 #include "cpu/distance/simd/microkernel.h"
