@@ -1,9 +1,9 @@
 #include "cpu/copy.h"
 
 #include "core/axes.h"
-#include "core/convert.h"
 #include "core/transfer.h"
 #include "cpu/pool.h"
+#include "cpu/widen.h"
 
 enum {
     TASK_BYTES = 1 << 19,
@@ -56,57 +56,37 @@ static void swap_bytes(char *items, int64_t count, int64_t size) {
     }
 }
 
-// A batch on its way from one type to another.
-typedef union {
-    uint64_t bits[BATCH];
-    double reals[BATCH];
-} batch;
-
-typedef enum { LOAD_BITS, LOAD_REALS, STORE_BITS, STORE_REALS } step;
-
-GK_INLINE void apply_typed(step what, batch *restrict wide, char *restrict items, int64_t count,
-                           gk_type type, int64_t size) {
-    for (int64_t i = 0; i < count; i++) {
-        char *item = items + i * size;
-        if (what == LOAD_BITS) wide->bits[i] = gk_load_bits(item, type);
-        if (what == LOAD_REALS) wide->reals[i] = gk_load(item, type);
-        if (what == STORE_BITS) gk_store_bits(item, type, wide->bits[i]);
-        if (what == STORE_REALS) gk_store_double(item, type, wide->reals[i]);
-    }
-}
-
-// Settles the type outside the loop, so that the loop vectorises.
-GK_INLINE void apply(step what, batch *wide, char *items, int64_t count, gk_type type) {
-#define APPLY(type, bytes)                                                                         \
-    case type: apply_typed(what, wide, items, count, type, bytes); break;
-    switch (type) {
-        GK_REAL_TYPES(APPLY)
-    default: __builtin_unreachable();
-    }
-#undef APPLY
+GK_INLINE void store_as(char *restrict items, const void *restrict wide, int64_t count,
+                        gk_type type, int64_t size, bool whole) {
+    for (int64_t i = 0; whole && i < count; i++)
+        gk_store_bits(items + i * size, type, ((const uint64_t *)wide)[i]);
+    for (int64_t i = 0; !whole && i < count; i++)
+        gk_store_double(items + i * size, type, ((const double *)wide)[i]);
 }
 
 // Converts dense, aligned items where they lie.
 static void convert(char *items, int64_t count, gk_type to, gk_type from) {
-    batch wide;
+    union {
+        uint64_t bits[BATCH];
+        double reals[BATCH];
+    } wide;
     long double *longs = (long double *)items;
-    if (gk_converts_as_bits(to, from)) {
-        apply(LOAD_BITS, &wide, items, count, from);
-        apply(STORE_BITS, &wide, items, count, to);
-    } else if (to == GK_LONGDOUBLE && gk_is_integer(from)) {
-        apply(LOAD_BITS, &wide, items, count, from);
+    const bool whole = gk_converts_as_bits(to == GK_LONGDOUBLE ? GK_I64 : to, from);
+    if (from == GK_LONGDOUBLE)
+        for (int64_t i = 0; i < count; i++) wide.reals[i] = (double)longs[i];
+    else if (widen(&wide, items, gk_itemsize(from), count, from, whole) == items)
+        memcpy(&wide, items, count * 8);
+#define STORE(type, bytes)                                                                         \
+    case type: store_as(items, &wide, count, type, bytes, whole); break;
+    switch (to) {
+        GK_REAL_TYPES(STORE)
+    default:
         for (int64_t i = 0; i < count; i++)
-            longs[i] = from == GK_U64 ? (long double)wide.bits[i] : (int64_t)wide.bits[i];
-    } else {
-        if (from != GK_LONGDOUBLE)
-            apply(LOAD_REALS, &wide, items, count, from);
-        else
-            for (int64_t i = 0; i < count; i++) wide.reals[i] = (double)longs[i];
-        if (to != GK_LONGDOUBLE)
-            apply(STORE_REALS, &wide, items, count, to);
-        else
-            for (int64_t i = 0; i < count; i++) longs[i] = wide.reals[i];
+            longs[i] = !whole           ? wide.reals[i]
+                       : from == GK_U64 ? (long double)wide.bits[i]
+                                        : (int64_t)wide.bits[i];
     }
+#undef STORE
 }
 
 static void convert_line(const gk_transfer *types, line to, line from, int64_t count) {

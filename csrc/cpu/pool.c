@@ -212,7 +212,8 @@ int64_t gk_count_cells(gk_grid grid) {
 
 gk_cell gk_cell_at(gk_grid grid, int64_t index) {
     const int64_t across = gk_ceil_div(grid.columns, grid.cell_columns);
-    const int64_t row = index / across * grid.cell_rows, column = index % across * grid.cell_columns;
+    const int64_t row = index / across * grid.cell_rows,
+                  column = index % across * grid.cell_columns;
     return (gk_cell){row, gk_min(grid.cell_rows, grid.rows - row), column,
                      gk_min(grid.cell_columns, grid.columns - column)};
 }

@@ -1,10 +1,7 @@
 // The entry points that decode genotypes and alignments, and write tables. All arrays are dense.
 #include "python/bridge.h"
 
-#include "cpu/alleles.h"
-#include "cpu/bases.h"
-#include "cpu/bim.h"
-#include "cpu/relatives.h"
+#include "cpu/genotypes/genotypes.h"
 #include "cpu/text.h"
 
 // From dense int8 arrays: variants x samples x ploidy, and variants x samples.

@@ -31,10 +31,6 @@ static bool succeeds(const errand *it, gk_status status) {
     return status == GK_OK;
 }
 
-static PyObject *end(const errand *it, gk_status status) {
-    return succeeds(it, status) ? Py_NewRef(Py_None) : NULL;
-}
-
 static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *args) {
     errand it;
     if (!begin(&it, args) || !succeeds(&it, gk_gpu.synchronize())) return NULL;
@@ -42,35 +38,19 @@ static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_RETURN_NONE;
 }
 
-static PyObject *trim(PyObject *Py_UNUSED(module), PyObject *args) {
-    errand it;
-    return begin(&it, args) ? end(&it, gk_gpu.trim(it.device)) : NULL;
-}
-
-static PyObject *await_stream(PyObject *Py_UNUSED(module), PyObject *args) {
-    errand it;
-    return begin(&it, args) ? end(&it, gk_gpu.await_stream(it.first)) : NULL;
-}
-
-static PyObject *order_streams(PyObject *Py_UNUSED(module), PyObject *args) {
-    errand it;
-    return begin(&it, args) ? end(&it, gk_gpu.order_streams(it.first, it.second)) : NULL;
-}
-
-static PyObject *record_event(PyObject *Py_UNUSED(module), PyObject *args) {
-    errand it;
-    return begin(&it, args) ? end(&it, gk_gpu.record_event(it.first, it.second)) : NULL;
-}
-
-static PyObject *follow_event(PyObject *Py_UNUSED(module), PyObject *args) {
-    errand it;
-    return begin(&it, args) ? end(&it, gk_gpu.follow_event(it.first, it.second)) : NULL;
-}
-
-static PyObject *await_event(PyObject *Py_UNUSED(module), PyObject *args) {
-    errand it;
-    return begin(&it, args) ? end(&it, gk_gpu.await_event(it.first)) : NULL;
-}
+// Defines the function that calls gk_gpu's of the same name, and returns None.
+#define ERRAND(name, ...)                                                                          \
+    static PyObject *name(PyObject *Py_UNUSED(module), PyObject *args) {                           \
+        errand it;                                                                                 \
+        if (!begin(&it, args) || !succeeds(&it, gk_gpu.name(__VA_ARGS__))) return NULL;            \
+        Py_RETURN_NONE;                                                                            \
+    }
+ERRAND(trim, it.device)
+ERRAND(await_stream, it.first)
+ERRAND(order_streams, it.first, it.second)
+ERRAND(record_event, it.first, it.second)
+ERRAND(follow_event, it.first, it.second)
+ERRAND(await_event, it.first)
 
 static PyObject *query_event(PyObject *Py_UNUSED(module), PyObject *args) {
     errand it;

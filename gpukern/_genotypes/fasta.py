@@ -58,7 +58,7 @@ class Alignment(Genotypes):
 
 
 class Sequences(Source):
-    """The records in `batches` of rows, as csrc/cpu/bases.h packs them."""
+    """The records in `batches` of rows, as csrc/cpu/genotypes/ packs them."""
 
     ploidy, columns = 1, ()
 

@@ -60,7 +60,8 @@ static void mirror_task(void *context, gk_cell patch) {
 
 gk_status gk_cpu_mirror(gk_call *call, void *matrix, int64_t n, int64_t itemsize,
                         bool zero_diagonal) {
-    return gk_parallel_in_cells(call, gk_threads_for(call, (double)(n * n) / 2 * gk_cpu.pair_seconds),
+    return gk_parallel_in_cells(call,
+                                gk_threads_for(call, (double)(n * n) / 2 * gk_cpu.pair_seconds),
                                 (gk_grid){n, n, MIRROR_ROWS, MIRROR_COLUMNS}, mirror_task,
                                 &(mirroring){matrix, n, itemsize, zero_diagonal});
 }

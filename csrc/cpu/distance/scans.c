@@ -53,7 +53,8 @@ static gk_status scan_patches(gk_call *call, int64_t features, scan work) {
     const int64_t last = gk_count_cells(work.patches) - 1;
     scan_patch(&work, last); // It goes first, alone: most scans are settled by any one patch.
     if (last == 0 || is_settled(&work)) return GK_OK;
-    return gk_parallel(call, gk_threads_for_values(call, count * features), last, scan_patch, &work);
+    return gk_parallel(call, gk_threads_for_values(call, count * features), last, scan_patch,
+                       &work);
 }
 
 gk_status gk_cpu_inspect(gk_call *call, const gk_metric *metric, const gk_rows *rows,
@@ -131,7 +132,8 @@ static void measure_cell(void *context, gk_cell cell) {
 static gk_status measure_segments(gk_call *call, const gk_metric *metric, gk_rows rows,
                                   int64_t features, const double *weights, gk_moments *moments) {
     if (features == 0) memset(moments, 0, rows.count * sizeof *moments);
-    const gk_grid grid = {rows.count, features, features < GK_LINE ? GK_MOST_ROWS : GROUP_ROWS, SEGMENT};
+    const gk_grid grid = {rows.count, features, features < GK_LINE ? GK_MOST_ROWS : GROUP_ROWS,
+                          SEGMENT};
     measuring work = {gk_kernels_of(call), metric, rows, weights, moments};
     const int threads = gk_threads_for_values(call, rows.count * (features + 32));
     return gk_parallel_in_cells(call, threads, grid, measure_cell, &work);

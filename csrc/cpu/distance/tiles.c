@@ -75,7 +75,8 @@ static gk_status pack_ahead(gk_call *call, const tile_loop *work, side *from, in
     GK_TRY(gk_allocate(call, bytes, &from->packed));
     const int64_t height =
         features < 256 || gk_reads_down(from->rows, features) ? GK_MOST_ROWS : 32;
-    const gk_grid grid = {features, count, gk_round_up((1 << 16) / height, work->tiling.run), height};
+    const gk_grid grid = {features, count, gk_round_up((1 << 16) / height, work->tiling.run),
+                          height};
     return gk_parallel_in_cells(call, gk_threads_for_values(call, count * features), grid,
                                 pack_cell, &(packing){work, from});
 }

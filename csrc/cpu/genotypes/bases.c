@@ -1,5 +1,4 @@
-#include "cpu/bases.h"
-
+#include "cpu/genotypes/genotypes.h"
 #include "cpu/pool.h"
 
 enum { TASK_SITES = 1 << 18, BASE = 15, VALID = 16 };

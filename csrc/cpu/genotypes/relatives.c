@@ -1,5 +1,5 @@
-#include "cpu/relatives.h"
-
+// Counting the calls of listed pairs of samples, which tell one kind of relative from another.
+#include "cpu/genotypes/genotypes.h"
 #include "cpu/pool.h"
 
 // A .bed has 00 and 11 for the homozygotes, 10 for a heterozygote, and 01 for a missing call.

@@ -1,4 +1,5 @@
-#include "cpu/alleles.h"
+// From calls as VCF Zarr holds them to counts of allele 1.
+#include "cpu/genotypes/genotypes.h"
 
 enum { MISSING = -1, PADDING = -2 };
 

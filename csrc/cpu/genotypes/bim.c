@@ -1,4 +1,5 @@
-#include "cpu/bim.h"
+// Reading the columns of a PLINK .bim, which has a line of text for each variant.
+#include "cpu/genotypes/genotypes.h"
 
 #include <math.h>
 #include <stdlib.h>
