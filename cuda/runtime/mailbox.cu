@@ -1,7 +1,7 @@
 // Mailboxes are made a page at a time and kept. Each idle one holds the address of the next.
-#include "runtime/mailbox.cuh"
-
 #include <pthread.h>
+
+#include "runtime/runtime.cuh"
 
 constexpr int PAGE_BYTES = 4096, MAILBOX_BYTES = 64;
 

@@ -24,3 +24,8 @@ cudaError_t gk_cuda_queue_copy(const gk_transfer *transfer, cudaStream_t stream)
 gk_status gk_cuda_stage(gk_call *call, const gk_array *to, const gk_array *from, cudaEvent_t after);
 gk_status gk_cuda_fill(gk_call *call, void *memory, int64_t bytes, gk_filler filler, void *context,
                        gk_fence after);
+
+// mailbox.cu: a cache line of pinned host memory. A kernel that writes a small answer straight into
+// one saves an allocation and a copy.
+gk_status gk_take_mailbox(char **mailbox);
+void gk_return_mailbox(char *mailbox);

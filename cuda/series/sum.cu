@@ -3,7 +3,7 @@
 // when a kept axis is. Each thread adds a few terms plainly and then adds their sum exactly, so the
 // error does not grow with the length. A few totals whose terms alternate in memory, as in the
 // columns of a narrow matrix, have a kernel of their own, in which one team serves them all.
-#include "runtime/mailbox.cuh"
+#include "runtime/runtime.cuh"
 #include "series/series.cuh"
 
 constexpr int VECTORS = 4;                // 16-byte loads that a thread has in flight.

@@ -61,15 +61,14 @@ GK_INLINE uint32_t lanes_below(floats x, floats y) {
 #include "cpu/distance/simd/table.h"
 
 void gk_use_portable(gk_cpu_kernels *kernels) {
-    static const gk_cpu_loop_rates rates = {.of = {[GK_FLOAT_LOOP] = 9.5e9,
-                                                   [GK_DOUBLE_LOOP] = 4.8e9,
-                                                   [GK_BYTE_ABS_LOOP] = 9.5e9,
-                                                   [GK_BYTE_SQUARE_LOOP] = 10e9,
-                                                   [GK_BITS_LOOP] = 50e9,
-                                                   [GK_GRAM_FLOAT_LOOP] = 15e9,
-                                                   [GK_GRAM_DOUBLE_LOOP] = 7.5e9},
-                                            .byte_product = 14e9};
     *kernels = every_kernel;
     kernels->general_float = &gk_portable_float_steps;
-    kernels->rates = rates;
+    kernels->rates = (gk_cpu_loop_rates){.of = {[GK_FLOAT_LOOP] = 9.5e9,
+                                                [GK_DOUBLE_LOOP] = 4.8e9,
+                                                [GK_BYTE_ABS_LOOP] = 9.5e9,
+                                                [GK_BYTE_SQUARE_LOOP] = 10e9,
+                                                [GK_BITS_LOOP] = 50e9,
+                                                [GK_GRAM_FLOAT_LOOP] = 15e9,
+                                                [GK_GRAM_DOUBLE_LOOP] = 7.5e9},
+                                         .byte_product = 14e9};
 }
