@@ -151,9 +151,7 @@ def grow_tree(
     method: int,
     /,
 ) -> None: ...
-def spread(
-    settings: _Settings, metric: Metric, a: Matrix, b: None, out: Operand, counts: None, /
-) -> None: ...
+def spread(settings: _Settings, metric: Metric, a: Matrix, b: None, out: Operand, /) -> None: ...
 def prepare_rows(
     settings: _Settings, metric: Metric, a: Matrix, b: None, size: Operand, out: Operand | None, /
 ) -> None: ...  # Writes the bytes of `out` to `size`.

@@ -28,12 +28,6 @@ int gk_py_handle(PyObject *object, void *handle) {
     return !PyErr_Occurred();
 }
 
-// The Python side of a running call.
-typedef struct {
-    PyThreadState *thread;
-    PyObject *progress; // None, or a function of (done, total).
-} caller;
-
 static gk_status tell(PyObject *progress, int64_t done, int64_t total) {
     if (progress == Py_None) return GK_OK;
     PyObject *result = PyObject_CallFunction(progress, "LL", (long long)done, (long long)total);
@@ -42,7 +36,7 @@ static gk_status tell(PyObject *progress, int64_t done, int64_t total) {
 }
 
 static gk_status report(void *context, int64_t done, int64_t total) {
-    caller *python = context;
+    gk_py_call *python = context;
     PyEval_RestoreThread(python->thread);
     gk_status status = PyErr_CheckSignals() < 0 ? GK_RAISED : GK_OK;
     if (status == GK_OK && total > 0) status = tell(python->progress, done, total);
@@ -71,38 +65,35 @@ static gk_status settle(gk_call *call, PyObject *views, gk_status status) {
     return type ? GK_RAISED : status;
 }
 
-PyObject *gk_py_run(PyObject *settings, gk_status (*operation)(gk_call *call, void *job),
-                    void *job) {
-    caller python;
-    gk_call call = {.report = report, .context = &python};
+bool gk_py_enter(gk_py_call *it, PyObject *settings) {
+    gk_call *call = &it->call;
+    *call = (gk_call){.report = report, .context = it};
     long long memory_limit;
-    int detached, waits, report_end, isa, engine, staged;
-    PyObject *views, *trace;
-    if (!PyArg_ParseTuple(settings, "iO&O!ppOp(iLiipO):settings", &call.device, gk_py_handle,
-                          &call.stream, &PyTuple_Type, &views, &detached, &waits, &python.progress,
-                          &report_end, &call.threads, &memory_limit, &isa, &engine, &staged,
-                          &trace))
-        return NULL;
-    call.detached = detached;
-    call.memory_limit = memory_limit;
-    call.isa = (gk_isa)isa;
-    call.engine = (gk_engine)engine;
-    call.staged = staged;
+    int detached, staged;
+    if (!PyArg_ParseTuple(settings, "iO&O!ppOp(iLIIpO):settings", &call->device, gk_py_handle,
+                          &call->stream, &PyTuple_Type, &it->views, &detached, &it->waits,
+                          &it->progress, &it->reports_end, &call->threads, &memory_limit,
+                          &call->isa, &call->engine, &staged, &it->trace))
+        return false;
+    call->memory_limit = memory_limit, call->detached = detached, call->staged = staged;
+    const gk_status status = gk_py_order_homes(call, it->views, true);
+    it->thread = PyEval_SaveThread();
+    return status == GK_OK || gk_py_leave(it, status);
+}
 
-    gk_status status = gk_py_order_homes(&call, views, true);
-    python.thread = PyEval_SaveThread();
-    if (status == GK_OK) status = operation(&call, job);
-    gk_end(&call);
-    PyEval_RestoreThread(python.thread);
-    if (PyTuple_Size(views) > 0 && !(status == GK_OK && waits))
-        status = settle(&call, views, status);
+PyObject *gk_py_leave(gk_py_call *it, gk_status status) {
+    gk_call *call = &it->call;
+    gk_end(call);
+    PyEval_RestoreThread(it->thread);
+    if (PyTuple_Size(it->views) > 0 && !(status == GK_OK && it->waits))
+        status = settle(call, it->views, status);
 
-    if (status == GK_OK && call.fell_back) status = gk_py_warn_of_fallback();
-    if (status == GK_OK && report_end) status = tell(python.progress, call.total, call.total);
+    if (status == GK_OK && call->fell_back) status = gk_py_warn_of_fallback();
+    if (status == GK_OK && it->reports_end) status = tell(it->progress, call->total, call->total);
     if (status != GK_OK) return gk_py_raise(status);
-    if (trace == Py_None) Py_RETURN_NONE;
-    return PyObject_CallFunction(trace, "iIILLLLLL", call.device, call.engines, call.loops,
-                                 (long long)call.inspected, (long long)call.packed,
-                                 (long long)call.waits, (long long)call.launches,
-                                 (long long)call.uploaded, (long long)call.terms);
+    if (it->trace == Py_None) Py_RETURN_NONE;
+    return PyObject_CallFunction(it->trace, "iIILLLLLL", call->device, call->engines, call->loops,
+                                 (long long)call->inspected, (long long)call->packed,
+                                 (long long)call->waits, (long long)call->launches,
+                                 (long long)call->uploaded, (long long)call->terms);
 }

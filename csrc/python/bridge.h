@@ -30,10 +30,20 @@ void gk_py_extent(const gk_array *array, char **low, char **high);
 // An "O&" converter from an integer to a pointer, a stream or an event.
 int gk_py_handle(PyObject *object, void *handle);
 
-// Runs `operation` without the GIL, as the call that `settings` describes (_runtime/call.py).
-// Returns None, or NULL with the exception set.
-PyObject *gk_py_run(PyObject *settings, gk_status (*operation)(gk_call *call, void *job),
-                    void *job);
+// A call of the core, with its Python side.
+typedef struct {
+    gk_call call;
+    PyThreadState *thread;
+    PyObject *views, *trace;
+    PyObject *progress; // None, or a function of (done, total).
+    int waits, reports_end;
+} gk_py_call;
+
+// Makes the call that `settings` describes (_runtime/call.py), and releases the GIL. If it returns
+// false, it has set the exception instead.
+bool gk_py_enter(gk_py_call *it, PyObject *settings);
+// Takes the operation's outcome and the GIL. Returns None, or NULL with the exception set.
+PyObject *gk_py_leave(gk_py_call *it, gk_status status);
 
 // order.c. `views` is a tuple of the Views on the call's GPU, which these may enter.
 // Makes the call's stream wait for their homes, or their homes for it.

@@ -17,13 +17,9 @@ typedef struct {
 } lazy_matrix;
 
 typedef struct {
+    gk_py_call python;
     gk_job job;
     lazy_matrix lazy[2];
-    int layout;
-    gk_array first, second; // The results. If there is only one, `second` has no data.
-    gk_array radius;        // These two are for a radius search, whose `first` is the indptr.
-    gk_within within;
-    gk_groups groups; // For sums.
 } distance_request;
 
 static gk_status read_block(void *context, gk_side side, gk_span span, gk_array *block) {
@@ -172,67 +168,47 @@ static int to_labels(PyObject *pair, void *address) {
     return true;
 }
 
-// Runs the operation, and lets go of the blocks that it read last.
-static PyObject *run_request(PyObject *settings,
-                             gk_status (*operation)(gk_call *call, void *request),
-                             distance_request *request) {
-    PyObject *result = gk_py_run(settings, operation, request);
-    for (int i = 0; i < 4; i++) Py_XDECREF(request->lazy[i / 2].blocks[i % 2]);
+// Parses (settings, metric, a, b), and the rest of `args` by `format`. Then as gk_py_enter.
+static bool enter(distance_request *it, PyObject *args, const char *format, ...) {
+    *it = (distance_request){0};
+    PyObject *settings, *metric, *a, *b;
+    PyObject *head = PyTuple_GetSlice(args, 0, 4), *rest = PyTuple_GetSlice(args, 4, INT_MAX);
+    va_list targets;
+    va_start(targets, format);
+    const bool parsed = head && rest &&
+                        PyArg_ParseTuple(head, "OO!O!O", &settings, &PyTuple_Type, &metric,
+                                         &PyTuple_Type, &a, &b) &&
+                        PyArg_VaParse(rest, format, targets) && parse_job(metric, a, b, it);
+    va_end(targets);
+    Py_XDECREF(head);
+    Py_XDECREF(rest);
+    return parsed && gk_py_enter(&it->python, settings);
+}
+
+// Also lets go of the blocks that were read last.
+static PyObject *leave(distance_request *it, gk_status status) {
+    PyObject *result = gk_py_leave(&it->python, status);
+    for (int i = 0; i < 4; i++) Py_XDECREF(it->lazy[i / 2].blocks[i % 2]);
     return result;
 }
 
-// Parses (settings, metric, a, b, first result, second result or None[, layout]), and runs.
-static PyObject *run(PyObject *args, gk_status (*operation)(gk_call *call, void *request)) {
-    distance_request request = {0};
-    PyObject *settings, *metric, *a, *b;
-    if (!PyArg_ParseTuple(args, "OO!O!OO&O&|i", &settings, &PyTuple_Type, &metric, &PyTuple_Type,
-                          &a, &b, gk_py_array, &request.first, optional_array, &request.second,
-                          &request.layout) ||
-        !parse_job(metric, a, b, &request))
-        return NULL;
-    return run_request(settings, operation, &request);
-}
-
-static gk_status run_pairwise(gk_call *call, void *context) {
-    const distance_request *request = context;
-    return gk_pairwise(call, &request->job, (gk_layout)request->layout, &request->first,
-                       request->second.ndim ? &request->second : NULL);
-}
-
-static gk_status run_neighbours(gk_call *call, void *context) {
-    const distance_request *request = context;
-    return gk_neighbours(call, &request->job, &request->first, &request->second);
-}
-
-static gk_status run_spread(gk_call *call, void *context) {
-    const distance_request *request = context;
-    return gk_spread(call, &request->job, &request->first);
-}
-
-static gk_status run_preparing(gk_call *call, void *context) {
-    const distance_request *request = context;
-    return gk_prepare_rows(call, &request->job, (int64_t *)request->first.data,
-                           request->second.data);
-}
-
-static PyObject *prepare_rows(PyObject *Py_UNUSED(module), PyObject *args) {
-    return run(args, run_preparing);
-}
-
 static PyObject *pairwise(PyObject *Py_UNUSED(module), PyObject *args) {
-    return run(args, run_pairwise);
+    distance_request it;
+    gk_array out, counts;
+    gk_layout layout;
+    if (!enter(&it, args, "O&O&I", gk_py_array, &out, optional_array, &counts, &layout))
+        return NULL;
+    return leave(&it,
+                 gk_pairwise(&it.python.call, &it.job, layout, &out, counts.ndim ? &counts : NULL));
 }
 
-// Parses (settings, metric, a, b, distances, indices, labels), and runs.
 static PyObject *neighbours(PyObject *Py_UNUSED(module), PyObject *args) {
-    distance_request request = {0};
-    PyObject *settings, *metric, *a, *b;
-    if (!PyArg_ParseTuple(args, "OO!O!OO&O&O&", &settings, &PyTuple_Type, &metric, &PyTuple_Type,
-                          &a, &b, gk_py_array, &request.first, gk_py_array, &request.second,
-                          to_labels, request.job.labels) ||
-        !parse_job(metric, a, b, &request))
+    distance_request it;
+    gk_array distances, indices;
+    if (!enter(&it, args, "O&O&O&", gk_py_array, &distances, gk_py_array, &indices, to_labels,
+               it.job.labels))
         return NULL;
-    return run_request(settings, run_neighbours, &request);
+    return leave(&it, gk_neighbours(&it.python.call, &it.job, &distances, &indices));
 }
 
 // Has a Python function make room for `count` more distances and indices. It keeps the arrays.
@@ -247,65 +223,53 @@ static gk_status extend_result(void *function, int64_t count, gk_array *piece) {
     return made ? GK_OK : GK_RAISED;
 }
 
-static gk_status run_radius(gk_call *call, void *context) {
-    const distance_request *request = context;
-    return gk_radius_neighbours(call, &request->job, &request->radius, &request->within);
-}
-
-// Parses (settings, metric, a, b, radius, an empty piece of distances, indptr, extend, labels), and
-// runs.
+// `like` is an empty piece of the distances.
 static PyObject *radius_neighbours(PyObject *Py_UNUSED(module), PyObject *args) {
-    distance_request request = {0};
-    PyObject *settings, *metric, *a, *b, *extend;
-    gk_array like;
-    if (!PyArg_ParseTuple(args, "OO!O!OO&O&O&OO&", &settings, &PyTuple_Type, &metric, &PyTuple_Type,
-                          &a, &b, gk_py_array, &request.radius, gk_py_array, &like, gk_py_array,
-                          &request.first, &extend, to_labels, request.job.labels) ||
-        !parse_job(metric, a, b, &request))
+    distance_request it;
+    gk_array radius, like, indptr;
+    PyObject *extend;
+    if (!enter(&it, args, "O&O&O&OO&", gk_py_array, &radius, gk_py_array, &like, gk_py_array,
+               &indptr, &extend, to_labels, it.job.labels))
         return NULL;
-    request.within = (gk_within){.single = like.type == GK_F32,
-                                 .device = like.device,
-                                 .indptr = (int64_t *)request.first.data,
-                                 .extend = extend_result,
-                                 .context = extend};
-    return run_request(settings, run_radius, &request);
+    const gk_within within = {like.type == GK_F32, like.device, (int64_t *)indptr.data,
+                              extend_result, extend};
+    return leave(&it, gk_radius_neighbours(&it.python.call, &it.job, &radius, &within));
 }
 
-static gk_status run_sums(gk_call *call, void *context) {
-    const distance_request *request = context;
-    return gk_distance_sums(call, &request->job, &request->groups, &request->first);
+static PyObject *prepare_rows(PyObject *Py_UNUSED(module), PyObject *args) {
+    distance_request it;
+    gk_array bytes, out;
+    if (!enter(&it, args, "O&O&", gk_py_array, &bytes, optional_array, &out)) return NULL;
+    return leave(&it, gk_prepare_rows(&it.python.call, &it.job, (int64_t *)bytes.data, out.data));
 }
 
-// Parses (settings, metric, a, b, out, labels[, undefined, shares]), and runs.
 static PyObject *distance_sums(PyObject *Py_UNUSED(module), PyObject *args) {
-    distance_request request = {0};
-    PyObject *settings, *metric, *a, *b;
-    gk_array labels, shares = {0};
+    distance_request it;
+    gk_array out, labels, shares = {0};
     double undefined = NAN;
-    if (!PyArg_ParseTuple(args, "OO!O!OO&O&|dO&", &settings, &PyTuple_Type, &metric, &PyTuple_Type,
-                          &a, &b, gk_py_array, &request.first, gk_py_array, &labels, &undefined,
-                          gk_py_array, &shares) ||
-        !parse_job(metric, a, b, &request))
+    if (!enter(&it, args, "O&O&|dO&", gk_py_array, &out, gk_py_array, &labels, &undefined,
+               gk_py_array, &shares))
         return NULL;
-    request.groups = (gk_groups){(const int32_t *)labels.data,
-                                 shares.data ? shares.shape[0] : request.first.shape[1], undefined,
-                                 (const double *)shares.data};
-    return run_request(settings, run_sums, &request);
+    const gk_groups groups = {(const int32_t *)labels.data,
+                              shares.data ? shares.shape[0] : out.shape[1], undefined,
+                              (const double *)shares.data};
+    return leave(&it, gk_distance_sums(&it.python.call, &it.job, &groups, &out));
 }
 
-static gk_status run_tree(gk_call *call, void *context) {
-    const distance_request *request = context;
-    return gk_grow_tree(call, &request->job, (gk_method)request->layout, request->second.type,
-                        (double(*)[4])request->first.data);
-}
-
-// Its second result only gives the distances' type, and its layout is the method.
+// `like` only gives the distances' type.
 static PyObject *grow_tree(PyObject *Py_UNUSED(module), PyObject *args) {
-    return run(args, run_tree);
+    distance_request it;
+    gk_array tree, like;
+    gk_method method;
+    if (!enter(&it, args, "O&O&I", gk_py_array, &tree, gk_py_array, &like, &method)) return NULL;
+    return leave(&it, gk_grow_tree(&it.python.call, &it.job, method, like.type, (void *)tree.data));
 }
 
 static PyObject *spread(PyObject *Py_UNUSED(module), PyObject *args) {
-    return run(args, run_spread);
+    distance_request it;
+    gk_array out;
+    if (!enter(&it, args, "O&", gk_py_array, &out)) return NULL;
+    return leave(&it, gk_spread(&it.python.call, &it.job, &out));
 }
 
 // Parses (dense float64 weights on the host, threads), and gives the fields of a gk_weight_range.
@@ -318,23 +282,16 @@ static PyObject *weight_range(PyObject *Py_UNUSED(module), PyObject *args) {
     return Py_BuildValue("dddd", range.total, range.least, range.greatest, range.unit);
 }
 
-typedef struct {
+static PyObject *squareform(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *settings;
     gk_array to, from;
     int checks;
-} squareform_request;
-
-static gk_status run_squareform(gk_call *call, void *context) {
-    const squareform_request *request = context;
-    return gk_squareform(call, &request->to, &request->from, request->checks);
-}
-
-static PyObject *squareform(PyObject *Py_UNUSED(module), PyObject *args) {
-    squareform_request request;
-    PyObject *settings;
-    if (!PyArg_ParseTuple(args, "OO&O&p", &settings, gk_py_array, &request.to, gk_py_array,
-                          &request.from, &request.checks))
+    gk_py_call it;
+    if (!PyArg_ParseTuple(args, "OO&O&p", &settings, gk_py_array, &to, gk_py_array, &from,
+                          &checks) ||
+        !gk_py_enter(&it, settings))
         return NULL;
-    return gk_py_run(settings, run_squareform, &request);
+    return gk_py_leave(&it, gk_squareform(&it.call, &to, &from, checks));
 }
 
 // Gives a list with the fields of a gpukern._distance.metrics.Entry for each public metric.

@@ -2,13 +2,6 @@
 #include "python/bridge.h"
 
 #include "core/choice.h"
-#include "core/transfer.h"
-
-static gk_status run_copy(gk_call *call, void *job) {
-    const gk_transfer *transfer = job;
-    GK_TRY(gk_begin(call, NULL));
-    return call->backend->memory->copy(call, &transfer->to, &transfer->from, NULL);
-}
 
 static bool can_copy(const gk_array *to, const gk_array *from) {
     if (to->ndim != from->ndim) return false;
@@ -19,13 +12,16 @@ static bool can_copy(const gk_array *to, const gk_array *from) {
 
 static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *settings;
-    gk_transfer transfer;
-    if (!PyArg_ParseTuple(args, "OO&O&", &settings, gk_py_array, &transfer.to, gk_py_array,
-                          &transfer.from))
+    gk_array to, from;
+    gk_py_call it;
+    if (!PyArg_ParseTuple(args, "OO&O&", &settings, gk_py_array, &to, gk_py_array, &from))
         return NULL;
-    if (!can_copy(&transfer.to, &transfer.from))
+    if (!can_copy(&to, &from))
         return gk_py_raise(gk_fail(GK_INVALID, "a copy needs equal shapes and convertible types"));
-    return gk_py_run(settings, run_copy, &transfer);
+    if (!gk_py_enter(&it, settings)) return NULL;
+    gk_status status = gk_begin(&it.call, NULL);
+    if (status == GK_OK) status = it.call.backend->memory->copy(&it.call, &to, &from, NULL);
+    return gk_py_leave(&it, status);
 }
 
 static PyObject *memory_use(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -3,52 +3,36 @@
 
 #include "core/trees/trees.h"
 
-typedef struct {
-    long long n;
-    double upload_bytes;
-    int device;
-} placement;
-
-static gk_status run_placement(gk_call *call, void *arguments) {
-    placement *it = arguments;
-    GK_TRY(gk_begin_linkage(call, it->n, it->upload_bytes));
-    it->device = call->device;
-    return GK_OK;
-}
-
 static PyObject *place_linkage(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *settings, *receive;
-    placement it;
-    if (!PyArg_ParseTuple(args, "OLdO", &settings, &it.n, &it.upload_bytes, &receive)) return NULL;
-    PyObject *done = gk_py_run(settings, run_placement, &it);
-    if (!done) return NULL;
-    Py_DECREF(done);
-    return PyObject_CallFunction(receive, "i", it.device);
-}
-
-typedef struct {
-    gk_array distances, tree;
-    int n, method;
-} linkage_arguments;
-
-static gk_status run_linkage(gk_call *call, void *arguments) {
-    const linkage_arguments *it = arguments;
-    const gk_condensed matrix = {it->distances.data, it->distances.type, it->n};
-    call->device = it->distances.device;
-    GK_TRY(gk_begin(call, NULL));
-    GK_TRY(gk_check_distances(call, &matrix));
-    if (!it->tree.data) return GK_OK;
-    return gk_linkage(call, &matrix, (gk_method)it->method, (double(*)[4])it->tree.data);
+    long long n;
+    double upload_bytes;
+    gk_py_call it;
+    if (!PyArg_ParseTuple(args, "OLdO", &settings, &n, &upload_bytes, &receive) ||
+        !gk_py_enter(&it, settings))
+        return NULL;
+    PyObject *done = gk_py_leave(&it, gk_begin_linkage(&it.call, n, upload_bytes));
+    Py_XDECREF(done);
+    return done ? PyObject_CallFunction(receive, "i", it.call.device) : NULL;
 }
 
 // Without a method and a tree, it only checks the distances.
 static PyObject *linkage(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *settings;
-    linkage_arguments it = {0};
-    if (!PyArg_ParseTuple(args, "OO&i|iO&", &settings, gk_py_array, &it.distances, &it.n,
-                          &it.method, gk_py_array, &it.tree))
+    gk_array distances, tree = {0};
+    int n, method = 0;
+    gk_py_call it;
+    if (!PyArg_ParseTuple(args, "OO&i|iO&", &settings, gk_py_array, &distances, &n, &method,
+                          gk_py_array, &tree) ||
+        !gk_py_enter(&it, settings))
         return NULL;
-    return gk_py_run(settings, run_linkage, &it);
+    const gk_condensed matrix = {distances.data, distances.type, n};
+    it.call.device = distances.device;
+    gk_status status = gk_begin(&it.call, NULL);
+    if (status == GK_OK) status = gk_check_distances(&it.call, &matrix);
+    if (status == GK_OK && tree.data)
+        status = gk_linkage(&it.call, &matrix, (gk_method)method, (double(*)[4])tree.data);
+    return gk_py_leave(&it, status);
 }
 
 PyMethodDef gk_py_trees_methods[] = {

@@ -56,7 +56,7 @@ def _scatter(call: Call, parts: list[Matrix], shape: tuple[int, ...]) -> Vector:
     spreads = [np.empty((shape[0], 3)) for _ in parts]
     scatter = np.zeros(shape)
     for part, spread in zip(parts, spreads, strict=True):
-        call.run_quietly(_native.spread, _SCATTER, part, None, spread, None)
+        call.run_quietly(_native.spread, _SCATTER, part, None, spread)
         if scatter.ndim == 1:
             scatter += spread[:, 2]
         else:
