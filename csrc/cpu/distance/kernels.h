@@ -11,7 +11,6 @@
 
 #include "core/distance/backend.h"
 #include "core/distance/epilogue/rooted.h"
-#include "cpu/distance/narrow.h"
 #include "cpu/distance/product.h"
 #include "cpu/distance/rates.h"
 #include "cpu/distance/run.h"
@@ -95,7 +94,9 @@ typedef struct {
     void (*scan_bits)(const gk_screen *screen, const gk_selection *selection,
                       const gk_bit_queries *queries, int64_t row);
 
-    gk_narrower narrow;
+    // Writes the two-bit codes of the first `count` features of one row, for either back end.
+    // Returns their highest value, or GK_STRAY if one has no code.
+    int (*narrow)(const gk_metric *metric, const gk_rows *row, int64_t count, uint8_t *to);
     // Packs one run of at most GK_MOST_ROWS rows. `sets` has each plane's codes; NULL but for bits.
     void (*pack)(const gk_block *block, const gk_packing *layout, const uint32_t *sets,
                  const gk_rows *rows, int64_t features, const double *weights, char *panels);

@@ -15,7 +15,3 @@ const gk_distance_ops gk_cpu_distance = {
     .project = gk_cpu_project,
     .recode = gk_cpu_recode,
 };
-
-gk_narrower gk_cpu_narrower(const gk_call *call) {
-    return gk_kernels_of(call)->narrow;
-}

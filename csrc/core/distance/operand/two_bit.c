@@ -1,6 +1,6 @@
 #include "core/distance/operand/two_bit.h"
 
-#include "cpu/distance/narrow.h"
+#include "cpu/distance/kernels.h"
 
 // Smaller blocks, and shorter lines, are sent sooner as they are.
 enum { LEAST_VALUES = 1 << 18, LEAST_LENGTH = 64, PROBED_VALUES = 1024 };
@@ -53,10 +53,10 @@ bool gk_lies_by_feature(const gk_array *block) {
 }
 
 typedef struct {
-    gk_narrower narrow;
+    const gk_cpu_kernels *kernels;
     const gk_metric *metric;
-    gk_rows lines; // The block with a line as each row.
-    int highest;   // Shared by the threads.
+    gk_rows lines;    // The block with a line as each row.
+    uint64_t highest; // Shared by the threads.
 } narrowing;
 
 static narrowing narrowing_of(const gk_call *call, const gk_metric *metric, const gk_array *block,
@@ -65,20 +65,16 @@ static narrowing narrowing_of(const gk_call *call, const gk_metric *metric, cons
                            .data = block->data,
                            .row_stride = block->strides[by_feature],
                            .feature_stride = block->strides[!by_feature]};
-    return (narrowing){gk_cpu_narrower(call), metric, lines, 0};
+    return (narrowing){gk_kernels_of(call), metric, lines, 0};
 }
 
 static void narrow_line(void *context, int64_t line, int64_t first, int64_t count, uint8_t *to,
                         int64_t spare) {
     (void)spare;
     narrowing *work = context;
-    int known = __atomic_load_n(&work->highest, __ATOMIC_RELAXED);
-    if (known == GK_STRAY) return;
+    if (gk_peek(&work->highest) == GK_STRAY) return;
     const gk_rows values = gk_subrows(work->lines, line, 1, first);
-    const int highest = work->narrow(work->metric, &values, count, to);
-    while (highest > known && !__atomic_compare_exchange_n(&work->highest, &known, highest, true,
-                                                           __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-        continue;
+    gk_note(&work->highest, work->kernels->narrow(work->metric, &values, count, to));
 }
 
 bool gk_may_narrow(const gk_call *call, const gk_metric *metric, const gk_array *block) {
@@ -89,7 +85,8 @@ bool gk_may_narrow(const gk_call *call, const gk_metric *metric, const gk_array 
     if (length < LEAST_LENGTH || !block->strides[0] || !block->strides[1]) return false;
     narrowing work = narrowing_of(call, metric, block, by_feature);
     uint8_t codes[PROBED_VALUES / 4];
-    return work.narrow(metric, &work.lines, gk_min(length, PROBED_VALUES), codes) != GK_STRAY;
+    return work.kernels->narrow(metric, &work.lines, gk_min(length, PROBED_VALUES), codes) !=
+           GK_STRAY;
 }
 
 gk_status gk_send_narrowed(gk_call *call, const gk_metric *metric, const gk_array *block,
@@ -99,6 +96,6 @@ gk_status gk_send_narrowed(gk_call *call, const gk_metric *metric, const gk_arra
     const bool abut = lines.length == 4 * lines.pitch &&
                       work.lines.row_stride == lines.length * work.lines.feature_stride;
     GK_TRY(gk_send_lines(call, abut ? gk_as_one_line(lines) : lines, narrow_line, &work, to));
-    *highest = work.highest;
+    *highest = (int)work.highest;
     return GK_OK;
 }
