@@ -7,7 +7,7 @@
 #include "search/team.cuh"
 
 constexpr gk_screen_kind KIND = GK_HALF_SCREEN;
-constexpr int TEAM = GK_PANEL_GROUPS;
+constexpr int TEAM = GK_PANEL_BINS;
 
 // A bit for each lane of the thread's team.
 static __device__ __forceinline__ unsigned team_ballot(bool vote) {

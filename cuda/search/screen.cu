@@ -2,29 +2,29 @@
 // rows that may lie within the bound.
 #include "search/stream.cuh"
 
-static_assert(GK_PANEL_GROUPS == 4, "a group is the columns that one of a row's four lanes holds");
+static_assert(GK_PANEL_BINS == 4, "a bin is the columns that one of a row's four lanes holds");
 static_assert(GK_QUERY_PANEL % HOPPER_QUERIES == 0, "a thread block has whole queries");
 
 template <gk_screen_kind KIND>
 static __global__ void __launch_bounds__(STREAM_THREADS, STREAM_BLOCKS)
-    find_minima(const __grid_constant__ gk_stream_job job, const float *highs, int group_panels,
-                int64_t groups, float *minima) {
+    find_minima(const __grid_constant__ gk_stream_job job, const float *highs, int bin_panels,
+                int64_t bins, float *minima) {
     if (!gk_start_stream(job)) return;
     const float own[2] = {highs[gk_query_of_thread(0)], highs[gk_query_of_thread(1)]};
     float least[2] = {GK_NEVER, GK_NEVER};
-    int seen = 0, left = panels_of_block(job); // Panels: of the groups in hand, and of the block.
+    int seen = 0, left = panels_of_block(job); // Panels: of the bins in hand, and of the block.
     gk_stream_rows<KIND>(
         job,
         [&](int half, float score, float high) {
             least[half] = fminf(least[half], gk_upper_score(KIND, score, high, own[half]));
         },
         [&](int panel) {
-            if (--left > 0 && (job.visits.count || ++seen < group_panels)) return;
-            const int run = job.visits.count ? int(blockIdx.y) : panel / group_panels;
-            const int group = run * GK_PANEL_GROUPS + int(threadIdx.x % 4);
+            if (--left > 0 && (job.visits.count || ++seen < bin_panels)) return;
+            const int run = job.visits.count ? int(blockIdx.y) : panel / bin_panels;
+            const int bin = run * GK_PANEL_BINS + int(threadIdx.x % 4);
 #pragma unroll
             for (int half = 0; half < 2; half++) {
-                minima[gk_query_of_thread(half) * groups + group] = least[half];
+                minima[gk_query_of_thread(half) * bins + bin] = least[half];
                 least[half] = GK_NEVER;
             }
             seen = 0;
@@ -83,7 +83,7 @@ static __global__ void __launch_bounds__(STREAM_THREADS, STREAM_BLOCKS)
     write_pending();
 }
 
-// A warp for each query finds the k-th least of its groups' minima, by a bitwise radix select.
+// A warp for each query finds the k-th least of its bins' minima, by a bitwise radix select.
 static __global__ void __launch_bounds__(32)
     set_limits(const __grid_constant__ gk_screen screen, int k, double *bounds) {
     constexpr unsigned SIGN = 1U << 31;
@@ -91,20 +91,20 @@ static __global__ void __launch_bounds__(32)
     const int64_t query = blockIdx.x;
     const int64_t i = screen.queries.origins[query],
                   runs = screen.visits.count ? screen.visits.lengths[query / GK_QUERY_PANEL]
-                                             : GK_MOST_GROUPS;
-    const int groups = int(gk_min(screen.groups, runs * GK_PANEL_GROUPS));
+                                             : GK_MOST_BINS;
+    const int bins = int(gk_min(screen.bins, runs * GK_PANEL_BINS));
     const gk_screen_terms terms = {screen.queries.low[query], screen.queries.high[query]};
     float kth = GK_NEVER;
-    if (k > 0 && k <= groups && query < screen.queries.given.count) {
-        for (int at = int(threadIdx.x); at < groups; at += 32) {
-            const unsigned bits = __float_as_uint(screen.minima[query * screen.groups + at]);
+    if (k > 0 && k <= bins && query < screen.queries.given.count) {
+        for (int at = int(threadIdx.x); at < bins; at += 32) {
+            const unsigned bits = __float_as_uint(screen.minima[query * screen.bins + at]);
             keys[at] = bits & SIGN ? ~bits : bits | SIGN; // They order as the floats do.
         }
         unsigned key = 0;
         for (unsigned bit = SIGN; bit > 0; bit /= 2) {
             int below = 0;
 #pragma unroll 4
-            for (int at = int(threadIdx.x); at < groups; at += 32) below += keys[at] < (key | bit);
+            for (int at = int(threadIdx.x); at < bins; at += 32) below += keys[at] < (key | bit);
             if (gk_warp_sum(below) < k) key |= bit;
         }
         kth = __uint_as_float(key & SIGN ? key ^ SIGN : ~key);
@@ -170,7 +170,7 @@ static gk_status stream(gk_call *call, void (*kernel)(gk_stream_job, Parameters.
     dim3 grid(unsigned(blocks), unsigned(gk_ceil_div(panels, job.panels_per_block)));
     // Lists of visits differ in length. In the bound step, each thread block has one run.
     if (job.visits.count)
-        grid.y = unsigned(unit ? gk_max(grid.y, 4) : screen->groups / GK_PANEL_GROUPS);
+        grid.y = unsigned(unit ? gk_max(grid.y, 4) : screen->bins / GK_PANEL_BINS);
     kernel<<<grid, threads, bytes, gk_stream(call)>>>(job, arguments...);
     return gk_launched();
 }
@@ -183,10 +183,10 @@ gk_status gk_cuda_bound(gk_call *call, const gk_screen *screen, int64_t k, doubl
                                                          : find_minima<GK_RATIO_SCREEN>;
     if (k > 0)
         GK_TRY(stream(call, kernel, screen, 0, screen->queries.given.count, screen->rows.high,
-                      screen->sample_panels, screen->group_panels,
-                      (const float *)screen->queries.high, int(screen->group_panels),
-                      screen->groups, screen->minima));
-    set_limits<<<unsigned(queries), 32, screen->groups * sizeof(float), gk_stream(call)>>>(
+                      screen->sample_panels, screen->bin_panels,
+                      (const float *)screen->queries.high, int(screen->bin_panels), screen->bins,
+                      screen->minima));
+    set_limits<<<unsigned(queries), 32, screen->bins * sizeof(float), gk_stream(call)>>>(
         *screen, int(k), bounds);
     return gk_launched();
 }

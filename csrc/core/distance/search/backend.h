@@ -162,17 +162,17 @@ typedef struct {
     gk_lists ranking;
     bool folded;
 
-    // The bound step looks at the first `sample_panels` of the rows. Each run of `group_panels` is
-    // cut into GK_PANEL_GROUPS groups, and a query notes its least upper score in each group.
-    int64_t sample_panels, group_panels, groups;
-    float *minima; // [queries][groups]. A fused search keeps its k least scores there.
+    // The bound step looks at the first `sample_panels` of the rows. Each run of `bin_panels` is
+    // cut into GK_PANEL_BINS bins, and a query notes its least upper score in each bin.
+    int64_t sample_panels, bin_panels, bins;
+    float *minima; // [queries][bins]. A fused search keeps its k least scores there.
 
     // If tiles are skipped, a list for each panel of queries: the rows' panels, each with the least
     // size of its pairs, nearest first. Those before the list's mark are visited. Else all zero.
     gk_lists visits;
 } gk_screen;
 
-enum { GK_PANEL_GROUPS = 4, GK_MOST_GROUPS = 8192, GK_FRAME_ROWS = 32 };
+enum { GK_PANEL_BINS = 4, GK_MOST_BINS = 8192, GK_FRAME_ROWS = 32 };
 
 GK_INLINE int64_t gk_frame_doubles(int64_t features) {
     return 1 + 2 * gk_round_up(features, GK_SCREEN_K_TILE);
@@ -221,7 +221,7 @@ typedef struct gk_search_ops {
     // that follow `pack`, or `fuse`.
     gk_status (*find_frame)(gk_call *call, const gk_screen *screen);
     gk_status (*pack)(gk_call *call, const gk_screen *screen, const gk_screen_side *side);
-    // Sets the limits from the k-th least minimum of the groups, and makes the lists' `bounds`
+    // Sets the limits from the k-th least minimum of the bins, and makes the lists' `bounds`
     // infinite; or if `k` is 0, from those bounds.
     gk_status (*bound)(gk_call *call, const gk_screen *screen, int64_t k, double *bounds);
     // Lists the positions within the limits, among the rows' first `panels`. List 0 is that of
@@ -238,7 +238,7 @@ typedef struct gk_search_ops {
     gk_status (*fuse)(gk_call *call, const gk_screen *screen, gk_fused_walk *walk,
                       const gk_selection *selection);
     // The same for GK_HALF_SCREEN with no lists, straight to the result, for a `k` of up to
-    // GK_PANEL_GROUPS. Tells the host how many pairs it has measured. May be NULL.
+    // GK_PANEL_BINS. Tells the host how many pairs it has measured. May be NULL.
     gk_status (*assign)(gk_call *call, const gk_screen *screen, const gk_destination *to,
                         int64_t *measured);
 

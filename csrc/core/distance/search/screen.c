@@ -61,7 +61,7 @@ static gk_status allocate_queries(gk_screener *self) {
     GK_TRY(gk_allocate(self->search->call, band * bytes, &self->memory));
     screen->limits = (gk_limit *)lay_out(self, &screen->queries, band, self->memory);
     screen->minima = (float *)(screen->limits + band);
-    self->fused.ends = (int32_t *)(screen->minima + band * screen->groups);
+    self->fused.ends = (int32_t *)(screen->minima + band * screen->bins);
     return GK_OK;
 }
 

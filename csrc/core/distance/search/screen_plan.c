@@ -97,7 +97,7 @@ static void plan_scan(gk_screener *self) {
     self->collector.dearest_share = 1;
 }
 
-// False if there are too few groups for k. The bound is the k-th least of the groups' minima.
+// False if there are too few bins for k. The bound is the k-th least of the bins' minima.
 static bool plan_steps(gk_screener *self) {
     gk_screen *screen = &self->screen;
     self->collector.capacity = GK_RADIUS_CAPACITY;
@@ -110,13 +110,12 @@ static bool plan_steps(gk_screener *self) {
     const bool loose = screen->kind == GK_BYTE_SCREEN;
     const int64_t k = self->k, panels = gk_ceil_div(self->search->rows, GK_SCREEN_PANEL);
     if (self->skips) { // Each thread block is a run, and all the panels that matter are sampled.
-        screen->groups =
-            GK_PANEL_GROUPS * gk_min(gk_max(k / 2, 8), GK_MOST_GROUPS / GK_PANEL_GROUPS);
-        screen->sample_panels = screen->groups;
+        screen->bins = GK_PANEL_BINS * gk_min(gk_max(k / 2, 8), GK_MOST_BINS / GK_PANEL_BINS);
+        screen->sample_panels = screen->bins;
         self->collector.capacity = (loose ? 12 : 2) * gk_likely_length(k, 1) + 256;
         return true;
     }
-    const int64_t runs = gk_min(gk_max(k, 16), GK_MOST_GROUPS / GK_PANEL_GROUPS / 2); // Wanted.
+    const int64_t runs = gk_min(gk_max(k, 16), GK_MOST_BINS / GK_PANEL_BINS / 2); // Wanted.
     // Sampling costs rows / stride screened pairs, and leaves k * stride candidates.
     const double candidate = loose ? SCREENED_BYTE_PAIRS : SCREENED_PAIRS;
     // Fewer queries than a panel wait for memory, which makes each of their pairs dearer.
@@ -126,10 +125,10 @@ static bool plan_steps(gk_screener *self) {
     screen->sample_panels = gk_ceil_div(panels, self->stride);
     // A thread block takes whole runs of panels, so few queries need more runs to fill a GPU.
     const int64_t busy = LEAST_TASKS / gk_ceil_div(self->search->queries, GK_QUERY_PANEL);
-    screen->group_panels = gk_max(screen->sample_panels / gk_max(runs, busy), 1);
-    screen->groups = GK_PANEL_GROUPS * gk_ceil_div(screen->sample_panels, screen->group_panels);
+    screen->bin_panels = gk_max(screen->sample_panels / gk_max(runs, busy), 1);
+    screen->bins = GK_PANEL_BINS * gk_ceil_div(screen->sample_panels, screen->bin_panels);
     self->collector.capacity = (loose ? 12 : 2) * gk_likely_length(k, self->stride) + 256;
-    return 2 * screen->groups >= 3 * k;
+    return 2 * screen->bins >= 3 * k;
 }
 
 // Under a small memory limit, a panel's lists must leave room for the rows. Any that overflow are
@@ -164,7 +163,7 @@ static bool plan_fused(gk_screener *self) {
     // A list holds the k nearest so far, and the candidates that await measuring. The distances of
     // wide rows differ less, so that the coarse screen leaves more of them.
     collector->capacity = k ? 4 * k + 64 + coarse * features / 3 : first_radius_capacity(search);
-    self->screen.groups = k; // The size of a query's heap.
+    self->screen.bins = k; // The size of a query's heap.
     // Threads can share the rows of a few queries only if the bounds are fixed, from a sample.
     if (k && self->kept && !search->job->self && search->queries <= FEW_FUSED_QUERIES) {
         self->stride = 1 + (int64_t)sqrt((double)search->rows / (double)(4 * k * search->queries));
@@ -202,7 +201,7 @@ static bool plan_assigning(gk_screener *self) {
     self->collector.dearest_share = 1 / ASSIGNED_EXACT_PAIRS;
     return self->ops->assign && !self->skips && self->screen.kind == GK_HALF_SCREEN &&
            !search->job->self && !search->labels[GK_B] && search->k > 0 &&
-           search->k <= GK_PANEL_GROUPS && search->queries >= GK_LEAST_ASSIGNED_QUERIES &&
+           search->k <= GK_PANEL_BINS && search->queries >= GK_LEAST_ASSIGNED_QUERIES &&
            search->rows >= ROWS_FOR_A_NEIGHBOUR * search->k &&
            search->rows <= GK_MOST_ASSIGNED_ROWS;
 }
@@ -250,7 +249,7 @@ static void plan_positions(gk_screener *self) {
     const int64_t terms = (3 + labelled + 2 * fused) * sizeof(float) + mapped * sizeof(gk_row_map);
     self->value_bytes = gk_round_up(bytes, fused ? 8 : GK_SCREEN_K_TILE);
     self->position_bytes = self->method == GK_SCAN ? 0 : self->value_bytes + terms;
-    self->query_bytes = sizeof(gk_limit) + screen->groups * sizeof(float) + fused * sizeof(int32_t);
+    self->query_bytes = sizeof(gk_limit) + screen->bins * sizeof(float) + fused * sizeof(int32_t);
 }
 
 int64_t gk_plan_kept_rows(gk_screener *self) {
