@@ -16,11 +16,13 @@
 #include "core/trees/chain.h"
 
 const gk_backend gk_cpu_backend = {&gk_cpu_memory, &gk_cpu_distance,  &gk_cpu_search,
-                                   &gk_cpu_series, gk_cpu_squareform, &gk_cpu_trees};
+                                   &gk_cpu_series, gk_cpu_squareform, &gk_cpu_trees,
+                                   &gk_cpu_groups};
 
 #ifdef GK_CUDA_ARCHS
 const gk_backend gk_cuda_backend = {&gk_cuda_memory, &gk_cuda_distance,  &gk_cuda_search,
-                                    &gk_cuda_series, gk_cuda_squareform, &gk_cuda_trees};
+                                    &gk_cuda_series, gk_cuda_squareform, &gk_cuda_trees,
+                                    &gk_cuda_groups};
 #else
 static gk_status find_none(int *count, int *current) {
     *count = *current = 0;
@@ -29,7 +31,6 @@ static gk_status find_none(int *count, int *current) {
 }
 
 const gk_backend gk_cuda_backend = {0};
-const gk_group_ops gk_cuda_groups = {0};
 const gk_gpu_ops gk_gpu = {.find = find_none};
 #endif
 

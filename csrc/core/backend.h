@@ -55,7 +55,8 @@ typedef struct {
     const struct gk_search_ops *search;     // core/distance/search/backend.h
     const struct gk_series_ops *series;     // core/series/series.h: windows, sums and row switch
     gk_status (*squareform)(gk_call *call, const gk_square_job *job, bool *valid);
-    const struct gk_tree_ops *trees; // core/trees/chain.h
+    const struct gk_tree_ops *trees;   // core/trees/chain.h
+    const struct gk_group_ops *groups; // core/sums/sums.h
 } gk_backend;
 
 extern const gk_backend gk_cpu_backend, gk_cuda_backend;

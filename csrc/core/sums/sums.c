@@ -183,7 +183,7 @@ gk_status gk_distance_sums(gk_call *call, const gk_job *job, const gk_groups *gr
 
     adder self = {.consumer = {.open = open_block, .close = add_block},
                   .call = call,
-                  .ops = call->device == GK_HOST ? &gk_cpu_groups : &gk_cuda_groups,
+                  .ops = call->backend->groups,
                   .groups = *groups,
                   .block = {.single = result.single, .undefined = groups->undefined},
                   .item = item,

@@ -46,7 +46,7 @@ typedef struct {
 } gk_sum_block;
 
 // All pointers are to the back end's own memory. The order of additions never varies.
-typedef struct {
+typedef struct gk_group_ops {
     // Adds each row to its sums, for a strip of at most GK_STRIP_COLUMNS.
     gk_status (*add_across)(gk_call *call, const gk_sum_block *strip, gk_sums sums);
     // Adds each column to its sums. If `both`, it follows `add_across` of every strip, which may
