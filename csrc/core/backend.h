@@ -61,6 +61,9 @@ typedef struct {
 
 extern const gk_backend gk_cpu_backend, gk_cuda_backend;
 
+// Declares a function as an entry of one of the tables, whose signature and contract it has.
+#define GK_ENTRY(entry) __typeof__(*(entry))
+
 // Instruction sets, as bits: a processor may have nearly any combination. Portable C needs none.
 typedef unsigned gk_isa;
 enum {

@@ -5,21 +5,14 @@
 #include "core/distance/backend.h"
 #include "core/double_buffer.h"
 
-gk_status gk_cuda_inspect(gk_call *call, const gk_metric *metric, const gk_rows *rows,
-                          int64_t features, gk_findings *found);
-gk_status gk_cuda_compare(gk_call *call, const gk_rows *a, const gk_rows *b, int64_t features,
-                          gk_findings *found);
-gk_status gk_cuda_recode(gk_call *call, const gk_metric *metric, const gk_rows *rows,
-                         int64_t features, gk_alphabet *alphabet, uint8_t *codes);
-gk_status gk_cuda_summarise(gk_call *call, const gk_summary *summary);
-gk_status gk_cuda_measure(gk_call *call, const gk_metric *metric, const gk_rows *rows,
-                          int64_t features, const double *weights, gk_moments *moments);
-gk_status gk_cuda_project(gk_call *call, const gk_rows *rows, int64_t features,
-                          const double *matrix, int64_t pitch, int64_t columns, gk_wide *out);
-gk_status gk_cuda_finish(gk_call *call, const gk_metric *metric, const double *sums,
-                         const gk_epilogue *epilogue);
-gk_status gk_cuda_mirror(gk_call *call, void *matrix, int64_t n, int64_t itemsize,
-                         bool zero_diagonal);
+GK_ENTRY(gk_cuda_distance.inspect) gk_cuda_inspect;
+GK_ENTRY(gk_cuda_distance.compare) gk_cuda_compare;
+GK_ENTRY(gk_cuda_distance.recode) gk_cuda_recode;
+GK_ENTRY(gk_cuda_distance.summarise) gk_cuda_summarise;
+GK_ENTRY(gk_cuda_distance.measure) gk_cuda_measure;
+GK_ENTRY(gk_cuda_distance.project) gk_cuda_project;
+GK_ENTRY(gk_cuda_distance.finish) gk_cuda_finish;
+GK_ENTRY(gk_cuda_distance.mirror) gk_cuda_mirror;
 
 // A tile loop with its packing.
 struct gk_cuda_loop {

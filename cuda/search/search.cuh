@@ -4,22 +4,17 @@
 #include "core/distance/search/bounds.h"
 #include "distance/distance.cuh"
 
-gk_status gk_cuda_sort_lists(gk_call *call, const gk_lists *lists, gk_sorting sorting);
-gk_status gk_cuda_write_lists(gk_call *call, const gk_lists *lists, const gk_destination *to);
-gk_status gk_cuda_pick(gk_call *call, void *distances, int64_t queries, int64_t rows,
-                       const gk_destination *to);
-gk_status gk_cuda_scan(gk_call *call, const gk_screen *screen, int64_t stride,
-                       const gk_selection *selection);
-gk_status gk_cuda_frame_screen(gk_call *call, const gk_screen *screen);
-gk_status gk_cuda_pack_screen(gk_call *call, const gk_screen *screen, const gk_screen_side *side);
-gk_status gk_cuda_bound(gk_call *call, const gk_screen *screen, int64_t k, double *bounds);
-gk_status gk_cuda_collect(gk_call *call, const gk_screen *screen, int64_t first, int64_t panels,
-                          const gk_lists *lists);
-gk_status gk_cuda_refine(gk_call *call, const gk_screen *screen, int64_t first,
-                         const gk_selection *selection, int64_t longest);
-gk_status gk_cuda_assign(gk_call *call, const gk_screen *screen, const gk_destination *to,
-                         int64_t *measured);
-gk_status gk_cuda_kd_stage(gk_call *call, const gk_kd_job *job);
+GK_ENTRY(gk_cuda_search.sort) gk_cuda_sort_lists;
+GK_ENTRY(gk_cuda_search.write) gk_cuda_write_lists;
+GK_ENTRY(gk_cuda_search.pick) gk_cuda_pick;
+GK_ENTRY(gk_cuda_search.scan) gk_cuda_scan;
+GK_ENTRY(gk_cuda_search.find_frame) gk_cuda_frame_screen;
+GK_ENTRY(gk_cuda_search.pack) gk_cuda_pack_screen;
+GK_ENTRY(gk_cuda_search.bound) gk_cuda_bound;
+GK_ENTRY(gk_cuda_search.collect) gk_cuda_collect;
+GK_ENTRY(gk_cuda_search.refine) gk_cuda_refine;
+GK_ENTRY(gk_cuda_search.assign) gk_cuda_assign;
+GK_ENTRY(gk_cuda_search.kd_stage) gk_cuda_kd_stage;
 
 // bits.cu
 gk_status gk_cuda_scan_bits(gk_call *call, const gk_screen *screen, int64_t stride,

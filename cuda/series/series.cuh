@@ -9,10 +9,10 @@ constexpr int THREADS = 256;
 // An odd number for each thread, so that their runs start in different banks of shared memory.
 constexpr int WINDOW_TERMS = 9 * THREADS;
 
-int64_t gk_cuda_sum_parts(const gk_sum_job *job);
-gk_status gk_cuda_sum(gk_call *call, const gk_sum_job *job);
-gk_status gk_cuda_window(gk_call *call, const gk_window_job *job);
-gk_status gk_cuda_row_switch(gk_call *call, const gk_switch_job *job);
+GK_ENTRY(gk_cuda_series.sum_parts) gk_cuda_sum_parts;
+GK_ENTRY(gk_cuda_series.sum) gk_cuda_sum;
+GK_ENTRY(gk_cuda_series.window) gk_cuda_window;
+GK_ENTRY(gk_cuda_series.row_switch) gk_cuda_row_switch;
 
 // Divides by multiplying. Exact while dividend and divisor are at most 4095.
 struct gk_divisor {

@@ -147,8 +147,7 @@ static inline int gk_threads_for_values(const gk_call *call, int64_t values) {
 extern const double gk_ones[GK_LINE];
 
 // tiles.c
-gk_status gk_cpu_multiply(gk_call *call, const gk_block *block, const gk_format *format,
-                          const gk_packed *sides, gk_outcome *outcome);
+GK_ENTRY(gk_cpu_distance.multiply) gk_cpu_multiply;
 
 // product.c
 bool gk_cpu_prefers_product(gk_call *call, const gk_block *block);
@@ -168,20 +167,13 @@ void gk_cpu_settle_doubts(const gk_cpu_kernels *kernels, const gk_block *block,
                           const gk_cpu_tile *tile, int64_t start, int64_t end);
 
 // finish.c
-gk_status gk_cpu_finish(gk_call *call, const gk_metric *metric, const double *sums,
-                        const gk_epilogue *epilogue);
-gk_status gk_cpu_mirror(gk_call *call, void *matrix, int64_t n, int64_t itemsize,
-                        bool zero_diagonal);
+GK_ENTRY(gk_cpu_distance.finish) gk_cpu_finish;
+GK_ENTRY(gk_cpu_distance.mirror) gk_cpu_mirror;
 
 // scans.c
-gk_status gk_cpu_inspect(gk_call *call, const gk_metric *metric, const gk_rows *rows,
-                         int64_t features, gk_findings *found);
-gk_status gk_cpu_compare(gk_call *call, const gk_rows *a, const gk_rows *b, int64_t features,
-                         gk_findings *found);
-gk_status gk_cpu_recode(gk_call *call, const gk_metric *metric, const gk_rows *rows,
-                        int64_t features, gk_alphabet *alphabet, uint8_t *codes);
-gk_status gk_cpu_summarise(gk_call *call, const gk_summary *summary);
-gk_status gk_cpu_measure(gk_call *call, const gk_metric *metric, const gk_rows *rows,
-                         int64_t features, const double *weights, gk_moments *moments);
-gk_status gk_cpu_project(gk_call *call, const gk_rows *rows, int64_t features, const double *matrix,
-                         int64_t pitch, int64_t columns, gk_wide *out);
+GK_ENTRY(gk_cpu_distance.inspect) gk_cpu_inspect;
+GK_ENTRY(gk_cpu_distance.compare) gk_cpu_compare;
+GK_ENTRY(gk_cpu_distance.recode) gk_cpu_recode;
+GK_ENTRY(gk_cpu_distance.summarise) gk_cpu_summarise;
+GK_ENTRY(gk_cpu_distance.measure) gk_cpu_measure;
+GK_ENTRY(gk_cpu_distance.project) gk_cpu_project;

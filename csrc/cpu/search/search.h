@@ -4,10 +4,9 @@
 #include "cpu/distance/kernels.h"
 
 // lists.c
-gk_status gk_cpu_sort_lists(gk_call *call, const gk_lists *lists, gk_sorting sorting);
-gk_status gk_cpu_write_lists(gk_call *call, const gk_lists *lists, const gk_destination *to);
-gk_status gk_cpu_pick(gk_call *call, void *distances, int64_t queries, int64_t rows,
-                      const gk_destination *to);
+GK_ENTRY(gk_cpu_search.sort) gk_cpu_sort_lists;
+GK_ENTRY(gk_cpu_search.write) gk_cpu_write_lists;
+GK_ENTRY(gk_cpu_search.pick) gk_cpu_pick;
 // Moves the k nearest of at least so many entries to the front, with the farthest of them last.
 void gk_cpu_select_nearest(gk_neighbour *entries, int64_t count, int64_t k);
 
@@ -30,12 +29,11 @@ gk_rows gk_mapped_row(const gk_measurer *measurer, const gk_rows *rows, int64_t 
 // The distances from one lone row to at most GK_MEASURED_AT_ONCE others, as they are returned.
 void gk_measure_rows(const gk_measurer *measurer, const gk_rows *one, const gk_rows *others,
                      int64_t count, double *distances);
-gk_status gk_cpu_scan(gk_call *call, const gk_screen *screen, int64_t stride,
-                      const gk_selection *selection);
+GK_ENTRY(gk_cpu_search.scan) gk_cpu_scan;
 
 // pack.c
-gk_status gk_cpu_frame_screen(gk_call *call, const gk_screen *screen);
-gk_status gk_cpu_pack_screen(gk_call *call, const gk_screen *screen, const gk_screen_side *side);
+GK_ENTRY(gk_cpu_search.find_frame) gk_cpu_frame_screen;
+GK_ENTRY(gk_cpu_search.pack) gk_cpu_pack_screen;
 
 // candidates.c
 
@@ -57,9 +55,8 @@ int64_t gk_list_hits(const gk_candidates *all, const gk_strip *strip, int64_t pa
 void gk_settle_list(const gk_candidates *all, int64_t query);
 
 // kd_tree.c
-gk_status gk_cpu_kd_stage(gk_call *call, const gk_kd_job *job);
+GK_ENTRY(gk_cpu_search.kd_stage) gk_cpu_kd_stage;
 
 // fuse.c
-double gk_cpu_screen_rate(const gk_call *call, gk_screen_kind kind);
-gk_status gk_cpu_fuse(gk_call *call, const gk_screen *screen, gk_fused_walk *walk,
-                      const gk_selection *selection);
+GK_ENTRY(gk_cpu_search.screen_rate) gk_cpu_screen_rate;
+GK_ENTRY(gk_cpu_search.fuse) gk_cpu_fuse;

@@ -44,8 +44,8 @@ static inline gk_status gk_run_in_batches(gk_call *call, int64_t count, int64_t 
 }
 
 // sum.c
-int64_t gk_cpu_sum_parts(const gk_sum_job *job);
-gk_status gk_cpu_sum(gk_call *call, const gk_sum_job *job);
+GK_ENTRY(gk_cpu_series.sum_parts) gk_cpu_sum_parts;
+GK_ENTRY(gk_cpu_series.sum) gk_cpu_sum;
 
 // row_switch.c
-gk_status gk_cpu_row_switch(gk_call *call, const gk_switch_job *job);
+GK_ENTRY(gk_cpu_series.row_switch) gk_cpu_row_switch;
