@@ -3,8 +3,6 @@
 
 #include "core/element.h"
 
-GK_BEGIN_C
-
 enum { GK_MAX_DIMS = 32, GK_HOST = -1 };
 
 typedef struct {
@@ -19,18 +17,18 @@ typedef struct {
 } gk_array;
 
 // 0 for codes, of which several share a byte.
-int64_t gk_itemsize(gk_type type);
+GK_EXTERN int64_t gk_itemsize(gk_type type);
 
-int64_t gk_size(const gk_array *array);
+GK_EXTERN int64_t gk_size(const gk_array *array);
 
 // A C-ordered view of `data`.
-gk_array gk_dense(void *data, gk_type type, int device, int ndim, const int64_t *shape);
+GK_EXTERN gk_array gk_dense(void *data, gk_type type, int device, int ndim, const int64_t *shape);
 
 // Elements [start, start + count) along one axis.
 gk_array gk_slice(const gk_array *array, int axis, int64_t start, int64_t count);
 
 // Whether kernels can read the array as it is: aligned, in native byte order, not longdouble.
-bool gk_is_plain(const gk_array *array);
+GK_EXTERN bool gk_is_plain(const gk_array *array);
 
 // The byte offset of the `index`-th position, in C order, of axes [first, last).
 GK_INLINE int64_t gk_offset(const gk_array *array, int first, int last, int64_t index) {
@@ -53,5 +51,3 @@ GK_INLINE int64_t gk_extent(const gk_array *array, int first, int last) {
     for (int axis = first; axis < last; axis++) extent *= array->shape[axis];
     return extent;
 }
-
-GK_END_C

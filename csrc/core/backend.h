@@ -7,8 +7,6 @@
 #include "core/array.h"
 #include "core/status.h"
 
-GK_BEGIN_C
-
 typedef struct gk_call gk_call;
 typedef struct gk_square_job gk_square_job; // core/distance/squareform.h
 
@@ -47,7 +45,7 @@ typedef struct {
     void (*discard)(gk_fence fence);
 } gk_memory_ops;
 
-extern const gk_memory_ops gk_cpu_memory, gk_cuda_memory;
+GK_EXTERN const gk_memory_ops gk_cpu_memory, gk_cuda_memory;
 
 typedef struct {
     const gk_memory_ops *memory;
@@ -77,5 +75,3 @@ enum {
 
 // Those that the processor and the operating system support.
 gk_isa gk_supported_isa(void);
-
-GK_END_C

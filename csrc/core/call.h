@@ -4,8 +4,6 @@
 #include "core/backend.h"
 #include "core/card.h"
 
-GK_BEGIN_C
-
 enum { GK_ANY_DEVICE = -2 };
 
 typedef enum {
@@ -72,18 +70,18 @@ void gk_end(gk_call *call);
 gk_status gk_budget(gk_call *call, int64_t wanted, int64_t *bytes);
 
 // Adds to `done`, from any thread.
-void gk_advance(gk_call *call, int64_t amount);
+GK_EXTERN void gk_advance(gk_call *call, int64_t amount);
 
 // Reports, if some time has passed since the last report. For the calling thread only.
-gk_status gk_poll(gk_call *call);
+GK_EXTERN gk_status gk_poll(gk_call *call);
 
 // Goes between the steps of a long call: waits for the step before last, so that the queue stays
 // short enough to interrupt and the device stays busy, then polls.
-gk_status gk_checkpoint(gk_call *call);
+GK_EXTERN gk_status gk_checkpoint(gk_call *call);
 
 // Working memory on the call's device, and on the host. Failing, they leave NULL.
-gk_status gk_allocate(gk_call *call, int64_t bytes, void *pointer_to_pointer);
-gk_status gk_allocate_host(gk_call *call, int64_t bytes, void *pointer_to_pointer);
+GK_EXTERN gk_status gk_allocate(gk_call *call, int64_t bytes, void *pointer_to_pointer);
+GK_EXTERN gk_status gk_allocate_host(gk_call *call, int64_t bytes, void *pointer_to_pointer);
 
 // The back end's `copy`, for an input on its way into working memory.
 gk_status gk_upload(gk_call *call, const gk_array *to, const gk_array *from, gk_fence after);
@@ -102,6 +100,4 @@ static inline void gk_release_host(gk_call *call, void *memory) {
 int64_t gk_fail_allocation(int64_t nth);
 
 // A steady clock.
-double gk_seconds(void);
-
-GK_END_C
+GK_EXTERN double gk_seconds(void);

@@ -3,8 +3,6 @@
 
 #include "core/common.h"
 
-GK_BEGIN_C
-
 typedef struct {
     char name[256];
     int major, minor, multiprocessors;
@@ -29,5 +27,3 @@ typedef struct {
 int gk_code_of(const gk_card *card);
 
 gk_card_speed gk_speed_of(const gk_card *card);
-
-GK_END_C

@@ -3,8 +3,6 @@
 
 #include "core/call.h"
 
-GK_BEGIN_C
-
 // The thread's current GPU if that would be faster than the CPU, and otherwise GK_HOST.
 gk_status gk_choose_device(const gk_cost *cost, int threads, int *device);
 
@@ -26,5 +24,3 @@ typedef struct {
 extern _Thread_local gk_dry_run *gk_current_dry_run;
 
 gk_status gk_end_dry_run(const gk_cost *cost, int threads);
-
-GK_END_C

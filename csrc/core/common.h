@@ -5,12 +5,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// What is defined in C and used in CUDA, or the other way round.
 #ifdef __cplusplus
-#define GK_BEGIN_C extern "C" {
-#define GK_END_C }
+#define GK_EXTERN extern "C"
 #else
-#define GK_BEGIN_C
-#define GK_END_C
+#define GK_EXTERN extern
 #endif
 
 // A function that both back ends compile into their loops.

@@ -7,8 +7,6 @@
 
 #include "core/call.h"
 
-GK_BEGIN_C
-
 // Starts zeroed. Use each for inputs (fetch, take) or for results (open, send), never for both.
 typedef struct {
     struct {
@@ -30,8 +28,8 @@ static inline bool gk_reads_host(const gk_call *call) {
 }
 
 // Copies `count` items of eight bytes, each side being on the host or on the call's device.
-gk_status gk_copy_words(gk_call *call, void *to, int to_device, const void *from, int from_device,
-                        int64_t count);
+GK_EXTERN gk_status gk_copy_words(gk_call *call, void *to, int to_device, const void *from,
+                                  int from_device, int64_t count);
 
 // Whether the call's kernels can use the array in place: it is plain and on their device.
 bool gk_is_resident(const gk_call *call, const gk_array *array);
@@ -74,5 +72,3 @@ gk_status gk_buffer_send(gk_call *call, gk_double_buffer *buffers);
 // Sends the last block home if `status` is GK_OK, frees the buffers, and returns the outcome.
 // Results bound for the host have arrived on return.
 gk_status gk_buffer_close(gk_call *call, gk_double_buffer *buffers, gk_status status);
-
-GK_END_C

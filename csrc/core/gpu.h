@@ -6,8 +6,6 @@
 #include "core/card.h"
 #include "core/status.h"
 
-GK_BEGIN_C
-
 typedef struct {
     // Starts the driver and gives the number of GPUs and the calling thread's current one.
     // Failing, it gives the cause and the cure.
@@ -44,7 +42,7 @@ typedef struct {
     gk_status (*time_events)(void *start, void *end, float *milliseconds);
 } gk_gpu_ops;
 
-extern const gk_gpu_ops gk_gpu;
+GK_EXTERN const gk_gpu_ops gk_gpu;
 
 // Finds the GPUs and enters one. Unlike the table's entries, it may be called in any build.
 gk_status gk_gpu_enter(int device);
@@ -54,5 +52,3 @@ bool gk_gpu_has_started(void);
 
 // Whether the machine has an NVIDIA GPU that the user has not hidden. Does not start CUDA.
 bool gk_gpu_is_present(void);
-
-GK_END_C

@@ -3,8 +3,6 @@
 
 #include "core/common.h"
 
-GK_BEGIN_C
-
 typedef enum {
     GK_OK,
     GK_INVALID,    // ValueError
@@ -14,7 +12,8 @@ typedef enum {
 } gk_status;
 
 // Records the calling thread's message and returns `status`.
-gk_status gk_fail(gk_status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+GK_EXTERN gk_status gk_fail(gk_status status, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 const char *gk_message(void);
 
@@ -23,5 +22,3 @@ const char *gk_message(void);
         const gk_status tried = (expression);                                                      \
         if (tried != GK_OK) return tried;                                                          \
     } while (0)
-
-GK_END_C

@@ -3,8 +3,6 @@
 
 #include "core/array.h"
 
-GK_BEGIN_C
-
 // Two arrays of one shape.
 typedef struct {
     gk_array to, from;
@@ -18,21 +16,19 @@ typedef struct {
 
 // The same copy of a non-empty array with the fewest axes, one at least, in the order in which
 // `leader` (`to` or `from`) lies in memory.
-gk_transfer gk_simplify(const gk_array *to, const gk_array *from, const gk_array *leader);
+GK_EXTERN gk_transfer gk_simplify(const gk_array *to, const gk_array *from, const gk_array *leader);
 
 // Boxes of at most `elements` that are compact in both `a` and `b`: runs where the two are in the
 // same order, squares where one is the other's transpose.
-gk_boxes gk_cut_into_boxes(const gk_array *a, const gk_array *b, int64_t elements);
+GK_EXTERN gk_boxes gk_cut_into_boxes(const gk_array *a, const gk_array *b, int64_t elements);
 
-gk_transfer gk_piece(const gk_transfer *whole, const gk_boxes *cut, int64_t index);
+GK_EXTERN gk_transfer gk_piece(const gk_transfer *whole, const gk_boxes *cut, int64_t index);
 
 // A C-ordered array with the shape and the type of `like`, in native byte order.
-gk_array gk_dense_like(const gk_array *like, void *data, int device);
+GK_EXTERN gk_array gk_dense_like(const gk_array *like, void *data, int device);
 
 // Whether the elements need no conversion.
-bool gk_is_verbatim(const gk_transfer *transfer);
+GK_EXTERN bool gk_is_verbatim(const gk_transfer *transfer);
 
 // Whether a simplified transfer is one memcpy.
-bool gk_is_flat(const gk_transfer *transfer);
-
-GK_END_C
+GK_EXTERN bool gk_is_flat(const gk_transfer *transfer);

@@ -3,14 +3,13 @@
 
 #include "core/call.h"
 
-GK_BEGIN_C
-
 typedef void (*gk_task)(void *context, int64_t index);
 
 // Runs tasks [0, count), started in order, on up to `threads` threads, the caller's among them.
 // The caller polls between its tasks, so tasks should take milliseconds at most; after a failed
 // poll no more are started. Any number of threads may be in here at once, tasks included.
-gk_status gk_parallel(gk_call *call, int threads, int64_t count, gk_task task, void *context);
+GK_EXTERN gk_status gk_parallel(gk_call *call, int threads, int64_t count, gk_task task,
+                                void *context);
 
 // The same for shorter tasks, of which a thread takes `batch` at a time.
 gk_status gk_parallel_in_batches(gk_call *call, int threads, int64_t count, int64_t batch,
@@ -33,6 +32,4 @@ gk_status gk_parallel_in_cells(gk_call *call, int threads, gk_grid grid,
                                void (*task)(void *context, gk_cell cell), void *context);
 
 // Within a task: a number below `threads` that no other running task of its job has.
-int gk_seat(void);
-
-GK_END_C
+GK_EXTERN int gk_seat(void);

@@ -152,4 +152,4 @@ static gk_status contrast(gk_call *call, gk_sums sums, int64_t queries, const gk
     return gk_launched();
 }
 
-extern "C" const gk_group_ops gk_cuda_groups = {add_across, add_down, contrast};
+const gk_group_ops gk_cuda_groups = {add_across, add_down, contrast};

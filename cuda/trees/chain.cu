@@ -139,4 +139,4 @@ static gk_status grow(gk_call *call, const gk_growth *growth, int64_t items) {
     return gk_launched();
 }
 
-extern "C" const gk_tree_ops gk_cuda_trees = {find_non_finite, walk, grow};
+const gk_tree_ops gk_cuda_trees = {find_non_finite, walk, grow};

@@ -9,8 +9,6 @@
 #include "core/distance/operand/moments.h"
 #include "core/distance/plan/rates.h"
 
-GK_BEGIN_C
-
 // Rows x rows x features, to be turned into sums by one pass of a tile loop. A floating-point loop
 // gets at most 2^22 features, or 2^24 if `thin`, and an integer loop few enough that no sum reaches
 // 2^30.
@@ -118,6 +116,4 @@ typedef struct gk_distance_ops {
                         int64_t features, gk_alphabet *alphabet, uint8_t *codes);
 } gk_distance_ops;
 
-extern const gk_distance_ops gk_cpu_distance, gk_cuda_distance;
-
-GK_END_C
+GK_EXTERN const gk_distance_ops gk_cpu_distance, gk_cuda_distance;

@@ -5,8 +5,6 @@
 
 #include "core/call.h"
 
-GK_BEGIN_C
-
 // Both arrays are plain and resident, with any strides.
 struct gk_square_job {
     gk_array square, condensed;
@@ -16,7 +14,7 @@ struct gk_square_job {
 
 // Each clears the host flag `valid` if gk_convert_item fails for some pair.
 gk_status gk_cpu_squareform(gk_call *call, const gk_square_job *job, bool *valid);
-gk_status gk_cuda_squareform(gk_call *call, const gk_square_job *job, bool *valid);
+GK_EXTERN gk_status gk_cuda_squareform(gk_call *call, const gk_square_job *job, bool *valid);
 
 // Converts in the direction that the ranks say, where the arrays lie.
 gk_status gk_squareform(gk_call *call, const gk_array *to, const gk_array *from, bool checks);
@@ -72,5 +70,3 @@ GK_INLINE bool gk_convert_item(const gk_square_job *job, bool expands, bool chec
                      gk_square_item(square, i, j));
     return !checks || gk_is_mirrored(square, i, j);
 }
-
-GK_END_C

@@ -3,8 +3,6 @@
 
 #include "core/call.h"
 
-GK_BEGIN_C
-
 // out = mask ? if_true : if_false, all of one shape, reading only what is chosen. The mask need not
 // be constant along a row. A branch is converted to the type of `out` if both are real; otherwise
 // it has that type already.
@@ -21,5 +19,3 @@ typedef struct {
 GK_INLINE uint64_t gk_truth_bits(const gk_array *mask) {
     return UINT64_MAX >> (64 - 8 * mask->itemsize + !gk_is_integer(mask->type));
 }
-
-GK_END_C

@@ -8,8 +8,6 @@
 #include "core/series/sum.h"
 #include "core/series/window.h"
 
-GK_BEGIN_C
-
 typedef struct gk_series_ops {
     // Into how many parts to split each total, to keep the device busy. This affects rounding, so
     // it must depend on the shape alone, and not on the number of threads.
@@ -25,6 +23,4 @@ typedef struct gk_series_ops {
     gk_status (*row_switch)(gk_call *call, const gk_switch_job *job);
 } gk_series_ops;
 
-extern const gk_series_ops gk_cpu_series, gk_cuda_series;
-
-GK_END_C
+GK_EXTERN const gk_series_ops gk_cpu_series, gk_cuda_series;

@@ -4,8 +4,6 @@
 #include "core/call.h"
 #include "core/wide.h"
 
-GK_BEGIN_C
-
 // Sums `x`, or its squares, over the axes whose bits are set. `out` has the other axes, with or
 // without ones in place of those. An integer `out` takes integers and wraps.
 gk_status gk_sum(gk_call *call, const gk_array *x, uint32_t axes, bool square, const gk_array *out);
@@ -62,5 +60,3 @@ GK_INLINE void gk_sum_store(const gk_sum_job *job, int64_t index, int64_t count,
     else
         *(gk_number *)at = sum;
 }
-
-GK_END_C

@@ -3,8 +3,6 @@
 
 #include "core/call.h"
 
-GK_BEGIN_C
-
 // out[i] = sum of (a[j] - b[j])^2 for j in [i, i + width) along `axis`. `a` and `b` have one shape.
 gk_status gk_window(gk_call *call, const gk_array *a, const gk_array *b, int64_t width, int axis,
                     const gk_array *out);
@@ -64,5 +62,3 @@ GK_INLINE char *gk_window_corner(const gk_array *array, const gk_window_tile *ti
     return array->data + gk_offset(array, 0, axis - 1, tile->outer) +
            tile->lane * array->strides[axis - 1] + position * array->strides[axis];
 }
-
-GK_END_C

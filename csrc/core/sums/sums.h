@@ -3,8 +3,6 @@
 
 #include "core/distance/distance.h"
 
-GK_BEGIN_C
-
 typedef struct {
     const int32_t *labels; // The group of each row of `b`, from 0.
     int64_t count;
@@ -56,11 +54,9 @@ typedef struct gk_group_ops {
     gk_status (*contrast)(gk_call *call, gk_sums sums, int64_t queries, const gk_groups *groups);
 } gk_group_ops;
 
-extern const gk_group_ops gk_cpu_groups, gk_cuda_groups;
+GK_EXTERN const gk_group_ops gk_cpu_groups, gk_cuda_groups;
 
 // The lesser, unless one is NaN.
 GK_INLINE double gk_least_mean(double a, double b) {
     return b < a || b != b ? b : a;
 }
-
-GK_END_C

@@ -8,8 +8,6 @@
 #include "core/distance/squareform.h"
 #include "core/trees/trees.h"
 
-GK_BEGIN_C
-
 // Everything here lies on the call's device. A cluster has the number of its row in the matrix.
 typedef struct {
     gk_condensed matrix;
@@ -48,7 +46,7 @@ typedef struct gk_tree_ops {
     gk_status (*grow)(gk_call *call, const gk_growth *growth, int64_t items);
 } gk_tree_ops;
 
-extern const gk_tree_ops gk_cpu_trees, gk_cuda_trees;
+GK_EXTERN const gk_tree_ops gk_cpu_trees, gk_cuda_trees;
 
 // Where the distance between two different clusters lies.
 GK_INLINE int64_t gk_position(const gk_condensed *matrix, int64_t i, int64_t j) {
@@ -170,5 +168,3 @@ GK_INLINE void gk_follow_chain(const gk_clusters *clusters, gk_chain *chain, gk_
         chain->top = nearest.rank;
     }
 }
-
-GK_END_C

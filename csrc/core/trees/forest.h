@@ -5,8 +5,6 @@
 #include "core/distance/operand/rows.h"
 #include "core/trees/trees.h"
 
-GK_BEGIN_C
-
 enum { GK_LISTED = 8 }; // The neighbours that a search finds, and that a node keeps.
 enum { GK_LIFTS = 2 };  // The features that ward adds to the means, to search them.
 
@@ -113,5 +111,3 @@ GK_INLINE double gk_least_cost(const gk_node *node) {
 GK_INLINE double *gk_mean_at(const gk_forest *forest, int64_t node) {
     return forest->means + node * (GK_LIFTS + 2 * forest->width) + GK_LIFTS;
 }
-
-GK_END_C

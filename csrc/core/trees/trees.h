@@ -3,8 +3,6 @@
 
 #include "core/distance/distance.h"
 
-GK_BEGIN_C
-
 typedef enum { GK_SINGLE, GK_COMPLETE, GK_AVERAGE, GK_WEIGHTED, GK_WARD } gk_method;
 
 // Joins the cluster that holds row `a` to the one that holds row `b`.
@@ -51,5 +49,3 @@ gk_status gk_linkage(gk_call *call, const gk_condensed *matrix, gk_method method
 // Single or ward linkage of a job's own rows, without a matrix. Single measures in `type`.
 gk_status gk_grow_tree(gk_call *call, const gk_job *job, gk_method method, gk_type type,
                        double (*tree)[4]);
-
-GK_END_C

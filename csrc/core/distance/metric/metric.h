@@ -6,8 +6,6 @@
 
 #include "core/status.h"
 
-GK_BEGIN_C
-
 // A step's own sums, and then the count of shared features.
 enum { GK_MAX_SUMS = 7 };
 
@@ -127,8 +125,6 @@ GK_INLINE bool gk_maps_rows(const gk_metric *metric) {
 GK_INLINE int gk_parts_of(const gk_metric *metric) {
     return metric->step == GK_SPLIT_SQUARE ? 2 : 1;
 }
-
-GK_END_C
 
 // Formulas are written once, for the type `real`: a template's in CUDA, and the file's own in C.
 #ifdef __cplusplus

@@ -10,8 +10,6 @@
 
 #include "core/distance/metric/metric.h"
 
-GK_BEGIN_C
-
 enum { GK_MAX_CODES = 16, GK_MAX_PLANES = 32 };
 
 typedef struct {
@@ -25,6 +23,4 @@ typedef struct {
 
 // Fills one gk_planes for each of the metric's sums, for codes 0..top. False if there is no way.
 // Any weights must be 0 or 1.
-bool gk_plan_planes(const gk_metric *metric, int top, gk_planes *sums);
-
-GK_END_C
+GK_EXTERN bool gk_plan_planes(const gk_metric *metric, int top, gk_planes *sums);

@@ -13,8 +13,6 @@
 
 #include "core/distance/metric/metric.h"
 
-GK_BEGIN_C
-
 enum {
     GK_TABLE_CODES = 7, // The eighth entry of a table is for missing values and padding, and is 0.
     GK_LIMB_BITS = 7,
@@ -38,10 +36,8 @@ typedef struct {
 } gk_limbs;
 
 // The fewest limbs that hold the weights to the result's accuracy.
-gk_limbs gk_plan_limbs(const gk_metric *metric, bool single);
+GK_EXTERN gk_limbs gk_plan_limbs(const gk_metric *metric, bool single);
 
 // Fills one gk_tables for each of the metric's sums, for the values lowest..lowest + top. False if
 // there is no way.
-bool gk_plan_tables(const gk_metric *metric, double lowest, int top, gk_tables *sums);
-
-GK_END_C
+GK_EXTERN bool gk_plan_tables(const gk_metric *metric, double lowest, int top, gk_tables *sums);

@@ -6,8 +6,6 @@
 #include "core/distance/distance.h"
 #include "core/distance/search/backend.h"
 
-GK_BEGIN_C
-
 // What becomes of a job's distances, as far as that takes time or memory.
 typedef struct {
     double pairs;      // How many are computed.
@@ -51,7 +49,7 @@ double gk_job_seconds(const gk_call *call, const gk_job *job, const gk_result *r
                       const gk_screen_kind *screen, int64_t k);
 
 // gpu_rates.c: as `screen_rate` in gk_search_ops.
-double gk_gpu_screen_rate(const gk_card *card, gk_screen_kind kind);
+GK_EXTERN double gk_gpu_screen_rate(const gk_card *card, gk_screen_kind kind);
 
 // blocks.c
 
@@ -71,7 +69,7 @@ typedef struct {
     bool thin;
 } gk_choice;
 
-gk_engine gk_engine_of(gk_loop loop);
+GK_EXTERN gk_engine gk_engine_of(gk_loop loop);
 
 // Whether knowing the block's values could save more time than inspecting them takes. The
 // block serves as scratch for the loops that are weighed.
@@ -114,5 +112,3 @@ bool gk_prefers_totals(const gk_plan *plan, const gk_job *job);
 // With very few rows on a side, measuring and scaling every row costs more than its pairs do. This
 // gives cosine as three sums of the rows as they are, if that is so.
 void gk_one_pass_formula(const gk_call *call, const gk_job *job, gk_metric *metric);
-
-GK_END_C

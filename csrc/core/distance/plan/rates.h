@@ -5,8 +5,6 @@
 #include "core/card.h"
 #include "core/distance/metric/metric.h"
 
-GK_BEGIN_C
-
 // The tile loops that a back end may have.
 typedef enum {
     // Elementwise.
@@ -69,7 +67,7 @@ typedef struct {
     } thin;                       // A GPU's thin tile (thin.h).
 } gk_rates;
 
-gk_rates gk_gpu_rates(const gk_card *card);
+GK_EXTERN gk_rates gk_gpu_rates(const gk_card *card);
 
 // Infinite if the loop lacks the metric's step.
 static inline double gk_step_cost(const gk_step_costs *costs, const gk_metric *metric) {
@@ -77,5 +75,3 @@ static inline double gk_step_cost(const gk_step_costs *costs, const gk_metric *m
     return costs->of[metric->step] + (metric->weighted ? costs->weighted : 0) +
            (metric->skips ? costs->skipping : 0);
 }
-
-GK_END_C

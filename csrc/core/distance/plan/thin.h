@@ -7,8 +7,6 @@
 
 #include "core/distance/backend.h"
 
-GK_BEGIN_C
-
 enum {
     GK_THIN_THREADS = 256,
     GK_THIN_RESIDENT = 3,      // Thread blocks on a multiprocessor.
@@ -53,9 +51,8 @@ GK_INLINE int gk_microtiles_above(const gk_thin_tile *tile, int skip, int column
 }
 
 // `loop` is GK_FLOAT_LOOP or GK_DOUBLE_LOOP.
-gk_thin_tile gk_plan_thin_tile(const gk_block *block, gk_loop loop);
+GK_EXTERN gk_thin_tile gk_plan_thin_tile(const gk_block *block, gk_loop loop);
 
 // The features in each split, so that the splits fill the card.
-int64_t gk_plan_thin_split(const gk_card *card, const gk_block *block, const gk_thin_tile *tile);
-
-GK_END_C
+GK_EXTERN int64_t gk_plan_thin_split(const gk_card *card, const gk_block *block,
+                                     const gk_thin_tile *tile);

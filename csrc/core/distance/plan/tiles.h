@@ -4,8 +4,6 @@
 
 #include "core/distance/backend.h"
 
-GK_BEGIN_C
-
 enum {
     GK_TILE = 128,        // The rows of a panel.
     GK_K_TILE_WORDS = 16, // In a k-tile of the elementwise loop.
@@ -30,6 +28,4 @@ typedef struct {
 } gk_tile_plan;
 
 // `strips` is the number of thread blocks that share out a tile's rows.
-gk_tile_plan gk_plan_tiles(const gk_card *card, const gk_block *block, int strips);
-
-GK_END_C
+GK_EXTERN gk_tile_plan gk_plan_tiles(const gk_card *card, const gk_block *block, int strips);

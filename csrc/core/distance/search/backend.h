@@ -6,8 +6,6 @@
 #include "core/distance/epilogue/selection.h"
 #include "core/distance/operand/rows.h"
 
-GK_BEGIN_C
-
 // A place in a list that holds no pair. It sorts last.
 #define GK_VACANT INT64_MAX
 
@@ -251,6 +249,4 @@ typedef struct gk_search_ops {
     gk_status (*kd_stage)(gk_call *call, const gk_kd_job *job);
 } gk_search_ops;
 
-extern const gk_search_ops gk_cpu_search, gk_cuda_search;
-
-GK_END_C
+GK_EXTERN const gk_search_ops gk_cpu_search, gk_cuda_search;
