@@ -50,8 +50,8 @@ struct gk_form {
                                   : sizeof(T) == 4 && !WEIGHTED ? 4
                                                                 : 1;
 
-    // Features in a run (docs/accuracy.md). A ratio of sums adds their errors, and a root of a
-    // power below 1 magnifies them. Maxima, counts and whole numbers are never rounded.
+    // Features in a run (docs/internals/rounding.md). A ratio of sums adds their errors, and a root
+    // of a power below 1 magnifies them. Maxima, counts and whole numbers are never rounded.
     static constexpr int RUN = STEP == GK_MAX || COUNTS || std::is_integral_v<T> ? 0
                                : sizeof(T) == 8   ? (SUMS == 1 && STEP != GK_POWER ? 2048 : 512)
                                : STEP == GK_POWER ? 16

@@ -1,5 +1,5 @@
-// Squared distances as |a|^2 + |b|^2 - 2 a.b of centred rows, guarded (docs/guard.md); and
-// negative_dot as -a.b, for which the norms are 0.
+// Squared distances as |a|^2 + |b|^2 - 2 a.b of centred rows, guarded (docs/internals/guard.md);
+// and negative_dot as -a.b, for which the norms are 0.
 //
 // Each row has a threshold. A result below the sum of its two rows' thresholds may be outside the
 // contract, and is listed to be computed again.

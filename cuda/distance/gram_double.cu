@@ -47,7 +47,7 @@ static __global__ void __launch_bounds__(READER_THREADS, 2)
     }
     const bool usable = norm > LEAST_NORM && norm < GK_GREATEST_NORM && !owed;
     const double error =
-        double(gk_min(end - start, GRAM_RUN) + 64) * 0x1p-53 * norm; // docs/guard.md
+        double(gk_min(end - start, GRAM_RUN) + 64) * 0x1p-53 * norm; // docs/internals/guard.md
     gk_row_terms<double> terms = {1, norm, usable ? error / from.tolerance : NAN};
     if (from.metric.is_dot) terms = {1, 0, gk_dot_threshold(terms.threshold, norm, owed)};
     ((gk_row_terms<double> *)packed.norms)[row * gridDim.y + blockIdx.y] = terms;

@@ -16,7 +16,7 @@ struct row_sums {
     unsigned long long small;   // Of m and of l.
 };
 
-// The terms are those of docs/guard.md, in its order.
+// The terms are those of docs/internals/guard.md, in its order.
 static __device__ gk_row_terms<float> row_terms(const row_sums &sums, double scale, double features,
                                                 const gk_centred &from) {
     const double unit = scale * scale, norm = unit * double(sums.squares);

@@ -300,7 +300,7 @@ static __global__ void __launch_bounds__(THREADS, GK_THIN_RESIDENT)
     }
 }
 
-// At most half the packed tile's run, to allow for joining the slices (docs/accuracy.md).
+// At most half the packed tile's run, to allow for joining the slices (docs/internals/rounding.md).
 static int run_of(const gk_block *block, const gk_thin_tile &tile) {
     if (block->metric.step == GK_MAX) return INT_MAX;
     if (block->loop == GK_DOUBLE_LOOP) return 32 * tile.width;

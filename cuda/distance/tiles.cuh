@@ -14,7 +14,7 @@ constexpr int WARP_ROWS = TILE / (THREADS / 32); // A warp owns so many whole ro
 // one time share their inputs in L2.
 constexpr int SWATH = 16;
 
-// A pair whose sums over one split are to be made again in float64 (docs/guard.md).
+// A pair whose sums over one split are to be made again in float64 (docs/internals/guard.md).
 struct gk_doubt {
     int row, column, split;
 };

@@ -1,5 +1,5 @@
 // What a back end does for pairwise distances. All pointers are to the back end's own memory,
-// unless a comment says "host". docs/architecture.md has a glossary.
+// unless a comment says "host". docs/internals/architecture.md has a glossary.
 #pragma once
 
 #include "core/call.h"
@@ -22,7 +22,7 @@ typedef struct {
 
     gk_loop loop;
     double cost;     // The time for a feature, in units of the loop's plainest term.
-    bool guarded;    // Doubtful sums are to be made again in float64 (docs/guard.md).
+    bool guarded;    // Doubtful sums are to be made again in float64 (docs/internals/guard.md).
     bool thin;       // An elementwise loop reads the rows where they lie, and nothing is packed.
     float least_sum; // For a guarded GK_FLOAT_LOOP: as gk_is_trusted takes it.
 

@@ -1,4 +1,4 @@
-// The product loop: exact on codes, and guarded on floating-point values (docs/guard.md).
+// The product loop: exact on codes, and guarded on floating-point values (docs/internals/guard.md).
 //
 // Both sides are packed whole, as [run][panel], before any tile starts. No result depends on the
 // size of the tiles, and so none on the number of threads.

@@ -1,4 +1,4 @@
-// Sums of powers that float64 cannot hold, although it holds their root (docs/guard.md).
+// Sums of powers that float64 cannot hold, although it holds their root (docs/internals/guard.md).
 //
 // Such a sum is made again from differences divided by the largest, and is then kept as minus its
 // root. No other sum of powers is negative, so this "rooted" sum can take its place until the

@@ -2,7 +2,7 @@
 //
 // NVIDIA documents these errors: 2^-23 relative for a reciprocal, 2^-22 relative for a power of
 // two, and for a base-2 logarithm 2^-22, absolute between 1/2 and 2 and relative elsewhere. All
-// three take a subnormal for zero. docs/accuracy.md adds them up.
+// three take a subnormal for zero. docs/internals/rounding.md adds them up.
 #pragma once
 
 #include "core/common.h"

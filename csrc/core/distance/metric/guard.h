@@ -1,5 +1,5 @@
-// When the results of fast arithmetic can be trusted (docs/guard.md). Any other pair is a doubt,
-// and is summed again in float64.
+// When the results of fast arithmetic can be trusted (docs/internals/guard.md). Any other pair is a
+// doubt, and is summed again in float64.
 #pragma once
 
 #include "core/distance/metric/finish.h"

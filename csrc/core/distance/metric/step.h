@@ -1,6 +1,6 @@
 // Each metric's step: what one feature of a pair adds to its sums.
 //
-// docs/accuracy.md derives the error of each step in float32.
+// docs/internals/rounding.md derives the error of each step in float32.
 #pragma once
 
 #include "core/distance/metric/elementary.h"

@@ -1,4 +1,4 @@
-// The arithmetic of the screen, which both back ends compile. docs/search.md derives it.
+// The arithmetic of the screen, which both back ends compile. docs/internals/search.md derives it.
 //
 // Rows are centred, scaled and rounded to 16 or 8 bits, or else are bits. A pair's size is the
 // exact quantity that its distance grows with: the sum of absolute differences for cityblock, and
@@ -16,8 +16,8 @@
 #include "core/distance/operand/moments.h"
 #include "core/distance/search/backend.h"
 
-// The epsilon of docs/search.md. The bounds hold for any positive value, and are tightest if it is
-// near the ratio of two rows' rounding errors to their distance.
+// The epsilon of docs/internals/search.md. The bounds hold for any positive value, and are tightest
+// if it is near the ratio of two rows' rounding errors to their distance.
 GK_INLINE double gk_epsilon(gk_screen_kind kind) {
     return kind == GK_COARSE_SCREEN ? 0x1.8p-7 : 0x1p-10;
 }

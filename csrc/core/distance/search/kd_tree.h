@@ -1,5 +1,5 @@
-// A k-d tree puts rows in an order in which whole runs of them can be skipped (docs/search.md).
-// Both back ends compile this.
+// A k-d tree puts rows in an order in which whole runs of them can be skipped
+// (docs/internals/search.md). Both back ends compile this.
 //
 // Node 1 is the root, and node n has the children 2n and 2n + 1. The nodes of a level have equal
 // runs of positions, so those at its end may be short or empty.

@@ -1,5 +1,5 @@
 // The methods of a search. Each answers queries in order, from the first that is still unanswered.
-// docs/search.md explains them.
+// docs/internals/search.md explains them.
 #pragma once
 
 #include "core/distance/search/answers.h"

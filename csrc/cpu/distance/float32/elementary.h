@@ -1,7 +1,7 @@
 // The functions of core/distance/metric/elementary.h in float32, without branches or tables so
 // that they vectorise. They take over its names, for step.h to be compiled with.
 //
-// docs/accuracy.md adds up their errors, in units of u = 2^-24.
+// docs/internals/rounding.md adds up their errors, in units of u = 2^-24.
 #pragma once
 
 #include "core/distance/metric/elementary.h"

@@ -7,7 +7,8 @@
 #include "cpu/distance/simd/lanes.h"
 // clang-format on
 
-// How many terms may be added in float32 before their sum joins a float64 one (docs/accuracy.md).
+// How many terms may be added in float32 before their sum joins a float64 one
+// (docs/internals/rounding.md).
 GK_INLINE int64_t terms_in_a_row(step_form step) {
     if (step.kind == GK_POWER || step.kind == GK_TRUTH_TABLE) return 32;
     return sums_of(step) > 1 || step.kind == GK_DIVERGENCE || step.kind == GK_UNEQUAL ? 64 : 128;
