@@ -12,16 +12,23 @@ int64_t gk_size(const gk_array *array) {
     return gk_extent(array, 0, array->ndim);
 }
 
-gk_array gk_dense(void *data, gk_type type, int device, int ndim, const int64_t *shape) {
-    gk_array array = {
-        .data = data, .type = type, .device = device, .ndim = ndim, .itemsize = gk_itemsize(type)};
-    int64_t stride = array.itemsize;
-    for (int axis = ndim - 1; axis >= 0; axis--) {
-        array.shape[axis] = shape[axis];
-        array.strides[axis] = stride;
-        stride *= shape[axis];
+gk_array gk_dense_like(const gk_array *like, void *data, int device) {
+    gk_array dense = *like;
+    dense.data = data;
+    dense.device = device;
+    dense.swapped = false;
+    int64_t stride = like->itemsize;
+    for (int axis = like->ndim - 1; axis >= 0; axis--) {
+        dense.strides[axis] = stride;
+        stride *= like->shape[axis];
     }
-    return array;
+    return dense;
+}
+
+gk_array gk_dense(void *data, gk_type type, int device, int ndim, const int64_t *shape) {
+    gk_array like = {.type = type, .ndim = ndim, .itemsize = gk_itemsize(type)};
+    for (int axis = 0; axis < ndim; axis++) like.shape[axis] = shape[axis];
+    return gk_dense_like(&like, data, device);
 }
 
 gk_array gk_slice(const gk_array *array, int axis, int64_t start, int64_t count) {

@@ -24,6 +24,9 @@ GK_EXTERN int64_t gk_size(const gk_array *array);
 // A C-ordered view of `data`.
 GK_EXTERN gk_array gk_dense(void *data, gk_type type, int device, int ndim, const int64_t *shape);
 
+// A C-ordered array with the shape and the type of `like`, in native byte order.
+GK_EXTERN gk_array gk_dense_like(const gk_array *like, void *data, int device);
+
 // Elements [start, start + count) along one axis.
 gk_array gk_slice(const gk_array *array, int axis, int64_t start, int64_t count);
 

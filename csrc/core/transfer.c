@@ -57,19 +57,6 @@ gk_transfer gk_piece(const gk_transfer *whole, const gk_boxes *cut, int64_t inde
     return piece;
 }
 
-gk_array gk_dense_like(const gk_array *like, void *data, int device) {
-    gk_array dense = *like;
-    dense.data = data;
-    dense.device = device;
-    dense.swapped = false;
-    int64_t stride = like->itemsize;
-    for (int axis = like->ndim - 1; axis >= 0; axis--) {
-        dense.strides[axis] = stride;
-        stride *= like->shape[axis];
-    }
-    return dense;
-}
-
 bool gk_is_verbatim(const gk_transfer *transfer) {
     const gk_array *to = &transfer->to, *from = &transfer->from;
     return to->type == GK_OPAQUE || from->type == GK_OPAQUE ||

@@ -24,9 +24,6 @@ GK_EXTERN gk_boxes gk_cut_into_boxes(const gk_array *a, const gk_array *b, int64
 
 GK_EXTERN gk_transfer gk_piece(const gk_transfer *whole, const gk_boxes *cut, int64_t index);
 
-// A C-ordered array with the shape and the type of `like`, in native byte order.
-GK_EXTERN gk_array gk_dense_like(const gk_array *like, void *data, int device);
-
 // Whether the elements need no conversion.
 GK_EXTERN bool gk_is_verbatim(const gk_transfer *transfer);
 

@@ -5,8 +5,6 @@
 #include <math.h>
 #include <numpy/arrayobject.h>
 
-#include "core/transfer.h"
-
 static PyObject *view_name;
 // Two records: one without fields, and bfloat16 for libraries that give NumPy no dtype for it.
 static PyArray_Descr *no_bytes, *bfloat16;
