@@ -132,17 +132,18 @@ IN_MANUAL = {
 # The README has no text above its table to give the shape.
 IN_README = {"cpu-metrics": "`pdist`, {metric}, 1,000 x 256 float64"}
 
-# The chart has these rows, and any other in which a peer is faster.
+# The chart has these rows, and any other with a loss that a user would notice.
 IN_CHART = {
-    "geno-correlation": "correlation, 8,192 x 131,072 genotypes",
+    "l2-f32": "pdist, sqeuclidean, 16,384 x 1,024",
+    "chebyshev": "pdist, chebyshev, 16,384 x 1,024",
+    "geno-l2": "pdist of 8,192 x 131,072 genotypes",
+    "fasta": "SNP distances of 30,000 genomes, from FASTA",
     "knn": "10 nearest in 100,000 x 128",
-    "query-1": "one query in 1,000,000 x 768",
-    "l1-f32": "cityblock, 16,384 x 1,024",
-    "l2-f32": "sqeuclidean, 16,384 x 1,024",
-    "l2-f64": "sqeuclidean, 16,384 x 1,024 float64",
-    "notebook": "pdist of 2,000 x 2,000 values 0..3",
-    "notebook-host": "that pdist, NumPy in and out",
-    "torch-cdist": "a small cdist, 512 by 500 x 64",
+    "knn-3d": "10 nearest in 1,000,000 x 3",
+    "index-1": "one query in an Index of 1,000,000 x 768",
+    "assign-256": "nearest of 256 centres for 4,000,000 x 64",
+    "average": "average linkage of 20,000 x 128",
+    "ward-1m": "ward linkage of 1,000,000 x 32",
 }
 
 
