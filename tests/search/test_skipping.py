@@ -103,6 +103,26 @@ def test_rows_whose_squares_leave_the_range(skipping, scale):
     np.testing.assert_allclose(distances, expected[0] * scale, rtol=1e-12)
 
 
+def test_a_tree_takes_rows_that_are_too_close_for_the_screen():
+    X = np.geomspace(1e-6, 1e6, 6000)[:, None] * seeded().normal(size=40)
+    with _hooks.force() as trace:
+        distances, _ = gpukern.kneighbors(X, 8, device="cpu")
+    assert trace.engines == {"k-d tree"}
+    np.testing.assert_allclose(distances[:500], KDTree(X).query(X[:500], 9)[0][:, 1:], rtol=1e-12)
+
+
+@pytest.mark.gpu
+def test_a_line_that_overflows_the_screens_lists_is_searched_by_skipping():
+    places = 1.0001 ** np.arange(100_000)[:, None]
+    X = places * np.full(64, 1 / 8)
+    with _hooks.force() as trace:
+        distances, indices = gpukern.kneighbors(X, 8, device="cuda")
+    assert trace.engines in ({"k-d tree"}, {"skipping screen"})
+    expected = KDTree(places).query(places, 9)
+    np.testing.assert_array_equal(indices, expected[1][:, 1:])
+    np.testing.assert_allclose(distances, expected[0][:, 1:], rtol=1e-12)
+
+
 def test_the_plan_skips_only_where_that_pays(route):
     rng, rows = seeded(), 300_000 if route.device == "cuda" else 30_000
     X = rng.random((rows, 2))

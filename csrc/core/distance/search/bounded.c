@@ -3,6 +3,8 @@
 // memory holds.
 #include "core/distance/search/bounded.h"
 
+#include "core/distance/search/search.h"
+
 // Sorting so many entries takes a GPU a fraction of a second, after which it can be interrupted.
 static const int64_t MOST_ENTRIES = 1 << 28;
 
@@ -123,6 +125,13 @@ static gk_status answer_band(walk *state, int64_t count) {
 
     const double dearest = collector->dearest_share * (double)count * (double)search->rows;
     collector->gave_up = (double)(lengths.total * stride) > dearest + GK_FEW_CANDIDATES;
+    // Lists that are long throughout make the screen about as slow as the engines, so a k-d tree
+    // may now pay. The plan's sample needs memory beside the screen's.
+    if (!collector->gave_up && search->k && state->row == 0 && !search->call->memory_limit &&
+        search->skips.engine != GK_KD_TREE && 2 * lengths.total > count * collector->capacity) {
+        GK_TRY(gk_plan_skipping(state->search, NULL));
+        collector->gave_up = search->skips.engine == GK_KD_TREE;
+    }
     if (collector->gave_up) return GK_OK;
     int64_t overflows = 0;
     for (int64_t i = 0; i < count; i++) {

@@ -17,6 +17,12 @@ static gk_status fetch_labels(gk_search *search) {
     return GK_OK;
 }
 
+// Descends a k-d tree if that beats the `screen`, or without one the engines.
+static gk_status try_tree(gk_search *search, const gk_screen_kind *screen) {
+    GK_TRY(gk_plan_skipping(search, screen));
+    return search->skips.engine == GK_KD_TREE ? gk_search_descending(search) : GK_OK;
+}
+
 static gk_status run(gk_search *search, int result_device) {
     gk_call *call = search->call;
     search->queries = search->job->a.values.shape[0];
@@ -34,10 +40,12 @@ static gk_status run(gk_search *search, int result_device) {
     gk_operands_open(&operands, search->job);
     search->operands = operands.sides;
     gk_status status = fetch_labels(search);
-    if (status == GK_OK) status = gk_plan_skipping(search, screens ? &screen : NULL);
-    if (status == GK_OK && search->skips.engine == GK_KD_TREE)
-        status = gk_search_descending(search);
+    if (status == GK_OK) status = try_tree(search, screens ? &screen : NULL);
+    const bool descended = search->skips.engine == GK_KD_TREE;
     if (status == GK_OK && search->answered < search->queries) status = gk_search_screened(search);
+    // Rows that are too close together for the screen often lie along a curve, which suits a tree.
+    if (status == GK_OK && screens && !descended && !search->answered && !gk_has_few_rows(search))
+        status = try_tree(search, NULL);
     if (status == GK_OK && search->answered < search->queries)
         status = gk_has_few_rows(search) ? gk_search_few(search)
                  : search->k             ? gk_search_nearest(search)
