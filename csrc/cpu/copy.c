@@ -82,6 +82,7 @@ static void convert(char *items, int64_t count, gk_type to, gk_type from) {
         GK_REAL_TYPES(STORE)
     default:
         for (int64_t i = 0; i < count; i++)
+            // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): widen has filled `count`.
             longs[i] = !whole           ? wide.reals[i]
                        : from == GK_U64 ? (long double)wide.bits[i]
                                         : (int64_t)wide.bits[i];

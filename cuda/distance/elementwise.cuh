@@ -379,7 +379,7 @@ static gk_elementwise_kernel gk_kernel_for(const gk_metric &metric) {
 #define SKIPPING(step, sums) case step: return gk_kernel_for<T, step, sums, true>(metric);
 #define SHARED(step, sums) \
     case step: \
-        if constexpr (step == GK_COSINE_SUMS) \
+        if constexpr ((step) == GK_COSINE_SUMS) \
             if (!metric.weighted) return gk_kernel_of<T, step, sums, false, true>(); \
         if constexpr (gk_has_loop<T>(step)) return gk_kernel_of<T, step, sums, true, true>(); \
         break;

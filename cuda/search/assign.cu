@@ -33,7 +33,7 @@ static __device__ __forceinline__ gk_neighbour measure_marked(const gk_team<TYPE
                                                               int panels, int *rounds) {
     const gk_row_map map = team.maps() ? team.screen.queries.maps[query] : gk_row_map{};
     gk_neighbour own = {INFINITY, GK_VACANT};
-    unsigned left = marks[0];
+    unsigned left = marks[0]; // NOLINT(clang-analyzer-core.uninitialized.Assign): panels > 0.
     for (int panel = 0;; ++*rounds) {
         while (!left && panel + 1 < panels) left = marks[++panel];
         if (!__any_sync(ALL_LANES, left)) return own;

@@ -11,7 +11,7 @@ constexpr int FOLDED_SEGMENTS = 16, FOLDED_COLUMNS = 256;
 
 template <class T>
 static __device__ __forceinline__ T defined(const gk_sum_block &block, T distance) {
-    return distance == distance ? distance : T(block.undefined);
+    return isnan(distance) ? T(block.undefined) : distance;
 }
 
 // Adds a row's distances, sorted by group, to its sums. Each segment has a team of `lanes`.

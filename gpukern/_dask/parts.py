@@ -15,7 +15,8 @@ import gpukern
 from gpukern._dask.job import Job, Tile, compute_tile
 from gpukern._distance import metrics
 
-# A sum of powers beyond this size or its inverse is kept as minus its root (docs/internals/guard.md).
+# A sum of powers beyond this size or its inverse is kept as minus its root
+# (docs/internals/guard.md).
 _WIDEST_SUM = 2.0**900
 _WIDEST_VALUE = 2.0**200  # Values and weights within this range give no such sum of squares.
 

@@ -25,7 +25,7 @@ SHAPES += [(3, 32_767), (4, 32_769), (3, 70_001)]
 
 
 def engine_for(route, metric, *arrays):
-    """The engine that is forced if it takes these values (docs/internals/architecture.md), else `direct`."""
+    """The engine that is forced if it takes these values, else `direct`."""
     values = np.concatenate([np.ravel(X) for X in arrays], dtype=np.float64)
     if metric == "hamming":
         few = len(np.unique(values)) <= 16 and not np.isnan(values).any()

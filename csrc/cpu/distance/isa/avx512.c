@@ -1,4 +1,5 @@
 // Every distance kernel, for AVX-512.
+#define AVX512
 #include "cpu/distance/isa/x86.h"
 #include "cpu/distance/simd/table.h"
 

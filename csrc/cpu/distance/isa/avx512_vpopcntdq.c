@@ -1,4 +1,5 @@
 // The kernels for bits, with AVX-512's own population count.
+#define AVX512
 #include "cpu/distance/isa/x86.h"
 #include "cpu/search/simd/screen.h"
 

@@ -1,10 +1,10 @@
 // The vector operations in AVX2 with FMA, or in AVX-512 (F, BW, DQ and VL) where the including
-// file is compiled for that.
+// file defines AVX512.
 #pragma once
 
 #include <immintrin.h>
 
-#ifdef __AVX512F__
+#ifdef AVX512
 #define VECTOR 64
 #define INTRINSIC(name) _mm512_##name
 typedef __m512i integers;
@@ -60,7 +60,7 @@ GK_INLINE doubles load_widened(const float *from) {
     return INTRINSIC(cvtps_pd)(half);
 }
 
-#ifdef __AVX512VPOPCNTDQ__
+#if defined(AVX512) && defined(__AVX512VPOPCNTDQ__)
 GK_INLINE longs count_bits(longs x) {
     return (longs)_mm512_popcnt_epi64((integers)x);
 }
