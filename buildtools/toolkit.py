@@ -126,6 +126,12 @@ def _native_archs(known: list[int]) -> list[str]:
     return [arch_for(card) for card in sorted(_cards()) if card >= OLDEST_ARCH] or [CARDLESS_ARCH]
 
 
+def _default_archs(known: list[int]) -> list[str]:
+    """Beside 100-ptx, only ARM's Jetson Orin would run 80-ptx, which adds 4 MB to a wheel."""
+    unused = ["80-ptx"] if 100 in known and platform.machine() == "x86_64" else []
+    return [arch for arch in DEFAULT_ARCHS if arch not in unused]
+
+
 def requirements() -> list[str]:
     """NVIDIA's wheels, if the build needs a compiler and they exist for this platform."""
     exist = platform.libc_ver()[0] == "glibc" and platform.machine() in ("x86_64", "aarch64")
@@ -156,7 +162,7 @@ def choose_archs(toolkit: Toolkit) -> list[str]:
     if "native" in named:
         named = [arch for arch in named if arch != "native"] + _native_archs(toolkit.known_archs())
     known = list(map(str, toolkit.known_archs()))
-    wanted = list(dict.fromkeys(named)) or DEFAULT_ARCHS
+    wanted = list(dict.fromkeys(named)) or _default_archs(toolkit.known_archs())
     unknown = [arch for arch in wanted if re.sub(r"[af]?(-ptx)?$", "", arch) not in known]
     if unknown and named:
         sys.exit(

@@ -110,19 +110,24 @@ def test_an_unusable_cuda_home_ends_the_build(install):
 
 
 @pytest.mark.parametrize(
-    ("version", "archs", "warning"),
+    ("version", "machine", "archs", "warning"),
     [
         (
             "12.4",
+            "x86_64",
             "75 80 86 90a 80-ptx",
             "leaving out the architectures 100 120 100-ptx, which CUDA",
         ),
-        ("12.9", "75 80 86 90a 100 120 80-ptx 100-ptx", ""),
-        ("13.0", "75 80 86 90a 100 120 80-ptx 100-ptx", ""),
+        ("12.9", "x86_64", "75 80 86 90a 100 120 100-ptx", ""),
+        ("13.0", "x86_64", "75 80 86 90a 100 120 100-ptx", ""),
+        ("13.0", "aarch64", "75 80 86 90a 100 120 80-ptx 100-ptx", ""),
     ],
 )
-def test_the_default_architectures_narrow_to_the_toolkit(install, capsys, version, archs, warning):
+def test_the_default_architectures_suit_the_toolkit_and_the_processor(
+    install, monkeypatch, capsys, version, machine, archs, warning
+):
     install(version, "CUDA_HOME")
+    monkeypatch.setattr(toolkit.platform, "machine", lambda: machine)
     assert toolkit.choose_archs(toolkit.choose()) == archs.split()
     said = capsys.readouterr().err
     assert warning in said if warning else said == ""
