@@ -1,10 +1,12 @@
 """Files as other programs write them and as users damage them, against those programs' answers."""
 
 import gzip
+import locale
 import os
 import pickle
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +79,25 @@ BIM_SPELLINGS = {
 @pytest.mark.parametrize("change", BIM_SPELLINGS.values(), ids=BIM_SPELLINGS)
 def test_a_bim_as_other_programs_write_it(bed, change):
     edit(bed.with_suffix(".bim"), change)
+    assert_names_are_read(gpukern.genotypes(bed))
+
+
+@pytest.fixture
+def decimal_comma(tmp_path, monkeypatch):
+    """Sets a locale that writes 1,5. It is compiled here, since few machines have one."""
+    numbers = b'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    subprocess.run(["localedef", "--quiet", "-c", tmp_path / "comma"], input=numbers, check=False)
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    before = locale.setlocale(locale.LC_NUMERIC)
+    locale.setlocale(locale.LC_NUMERIC, "comma")
+    yield
+    locale.setlocale(locale.LC_NUMERIC, before)
+
+
+@pytest.mark.skipif(not Path("/usr/share/i18n/charmaps").exists(), reason="cannot compile a locale")
+def test_a_bim_reads_alike_in_any_locale(bed, decimal_comma):
+    assert locale.str(1.5) == "1,5"
+    edit(bed.with_suffix(".bim"), BIM_SPELLINGS["floats"])
     assert_names_are_read(gpukern.genotypes(bed))
 
 

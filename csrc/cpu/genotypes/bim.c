@@ -1,6 +1,7 @@
 // Reading the columns of a PLINK .bim, which has a line of text for each variant.
 #include "cpu/genotypes/genotypes.h"
 
+#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -20,7 +21,9 @@ static bool parse_position(const char *start, const char *end, int64_t *position
         *position = 10 * *position + (*at - '0');
     if (at == end) return true;
     char *stop;
-    const double value = strtod(start, &stop);
+    locale_t with_point = newlocale(LC_ALL_MASK, "C", NULL); // The program's may have a comma.
+    const double value = strtod_l(start, &stop, with_point);
+    freelocale(with_point);
     if (stop != end || !(fabs(value) < 1e15) || value != floor(value)) return false;
     *position = (int64_t)value;
     return true;
