@@ -2,10 +2,11 @@
 
 #include <string.h>
 
-const gk_card gk_h100 = {.major = 9, .multiprocessors = 132, .fast_float64 = true, .code = 90};
+const gk_card gk_h100 = {
+    .major = 9, .multiprocessors = 132, .fast_float64 = true, .compiled_for = 90};
 
-int gk_code_of(const gk_card *card) {
-    return card->code ? card->code : 10 * card->major + card->minor;
+int gk_architecture_of(const gk_card *card) {
+    return card->compiled_for ? card->compiled_for : 10 * card->major + card->minor;
 }
 
 // Turing's two smallest chips run the tensor cores' instructions without having any, at about a
@@ -24,9 +25,9 @@ gk_card_speed gk_speed_of(const gk_card *card) {
     const double float32 = narrow ? 64 : 128, float64 = card->fast_float64 ? float32 / 2 : 2;
     const double size = (double)card->multiprocessors / gk_h100.multiprocessors;
     // Only Hopper's own code has wgmma, and consumer cards have smaller tensor cores.
-    const double tensor = gk_code_of(card) == 90     ? 1
-                          : card->fast_float64       ? 0.4
-                          : lacks_tensor_cores(card) ? 0.01
-                                                     : 0.2;
+    const double tensor = gk_architecture_of(card) == 90 ? 1
+                          : card->fast_float64           ? 0.4
+                          : lacks_tensor_cores(card)     ? 0.01
+                                                         : 0.2;
     return (gk_card_speed){size * float32 / 128, size * float64 / 64, size * tensor};
 }

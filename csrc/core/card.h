@@ -11,8 +11,8 @@ typedef struct {
     int64_t total_bytes;
     // The architecture that the running kernels were compiled for, such as 90. It is older than
     // the card's if the driver compiled them from PTX, and 0 before the card is used.
-    int code;
-    bool has_wgmma; // That code was built for sm_90a.
+    int compiled_for;
+    bool has_wgmma; // They were compiled for sm_90a.
 } gk_card;
 
 // The card on which the GPU's rates were measured.
@@ -23,7 +23,7 @@ typedef struct {
     double float32, float64, tensor;
 } gk_card_speed;
 
-// `code`, or the card's own architecture while that is unknown.
-int gk_code_of(const gk_card *card);
+// `compiled_for`, or the card's own architecture while that is unknown.
+int gk_architecture_of(const gk_card *card);
 
 gk_card_speed gk_speed_of(const gk_card *card);

@@ -38,8 +38,8 @@ static double gpu_saving(const gk_cost *cost, int threads, const gk_card *card) 
     return cpu - (HOST.call_seconds + transfers + cost->gpu_seconds(cost->work, card));
 }
 
-// Start CUDA once the time that it would have saved exceeds the time to start it. However many
-// calls follow, that wastes no more than the start itself takes.
+// CUDA is started once the time that it would have saved so far exceeds the time to start it. As in
+// the ski rental problem, that never wastes more than the start itself takes.
 bool gk_is_worth_starting(double forgone_seconds) {
     return forgone_seconds >= HOST.startup_seconds;
 }

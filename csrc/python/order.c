@@ -56,7 +56,7 @@ void gk_py_release_ended(bool every) {
 
 // A daemon thread, for the holds that no later call releases. A wait for one stream would delay the
 // holds of all others, and a callback from CUDA, even on a stream of its own, adds up to 0.1 ms to
-// the user's next synchronise. So it asks.
+// the user's next synchronise. So this thread polls their events.
 static PyObject *watch(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
     for (int idle = 0; idle < IDLE_LOOKS; idle = holds ? 0 : idle + 1) {
         PyThreadState *thread = PyEval_SaveThread();

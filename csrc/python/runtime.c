@@ -53,7 +53,7 @@ static PyObject *dry_run(PyObject *Py_UNUSED(module), PyObject *args) {
         return NULL;
     PyOS_snprintf(card->name, sizeof card->name, "%s", name);
     card->fast_float64 = fast_float64;
-    card->has_wgmma = gk_code_of(card) == 90;
+    card->has_wgmma = gk_architecture_of(card) == 90;
     gk_current_dry_run = &run;
     Py_XDECREF(PyObject_CallNoArgs(function));
     gk_current_dry_run = NULL;

@@ -163,7 +163,7 @@ static gk_status read_card(int device) {
 gk_status gk_cuda_describe(int device, gk_card *card) {
     GK_TRY(check_number(device));
     GK_TRY(ensure(&gpus[device].described, read_card, device));
-    pthread_mutex_lock(&lock); // Opening the device sets its `code`.
+    pthread_mutex_lock(&lock); // Opening the device sets its `compiled_for`.
     *card = gpus[device].card;
     pthread_mutex_unlock(&lock);
     return GK_OK;
@@ -199,7 +199,7 @@ static gk_status open_device(int device) {
     cudaFuncAttributes attributes;
     cudaError_t error = cudaFuncGetAttributes(&attributes, probe);
     if (error == cudaSuccess) {
-        gpu->card.code = attributes.ptxVersion;
+        gpu->card.compiled_for = attributes.ptxVersion;
         gpu->card.has_wgmma = attributes.maxThreadsPerBlock == WGMMA_BOUND;
         error = gk_cuda_create_pool(device, &gpu->card);
     }

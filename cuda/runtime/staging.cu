@@ -1,10 +1,10 @@
 // Copies between the host and a GPU at the speed of the link.
 //
 // The driver copies pageable memory on one thread, at a fraction of that speed. Here the array is
-// cut into pieces in its own memory order, and each of the pool's threads has a lane: a stream and
-// two pinned buffers, through which it gathers or scatters its pieces, converting on the way. The
-// lanes do not wait for the call's stream, so a copy overlaps with the kernels queued after its
-// fence, and they are idle again when it returns.
+// cut into pieces in its own memory order, and each of the pool's threads has a channel: a stream
+// and two pinned buffers, through which it gathers or scatters its pieces, converting on the way.
+// The channels do not wait for the call's stream, so a copy overlaps with the kernels queued after
+// its fence, and they are idle again when it returns.
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -12,27 +12,27 @@
 #include "cpu/pool.h"
 #include "runtime/runtime.cuh"
 
-constexpr int MAX_LANES = 16;      // On a device; a copy that finds them taken gets one more.
-constexpr int PIECES_PER_LANE = 2; // Where there is a choice: enough to fill the pipeline.
+constexpr int MAX_CHANNELS = 16;      // On a device; a copy that finds them taken gets one more.
+constexpr int PIECES_PER_CHANNEL = 2; // Where there is a choice: enough to fill the pipeline.
 constexpr int64_t MIN_PIECE_BYTES = 256 << 10, MAX_PIECE_BYTES = 2 << 20;
 
-struct lane {
+struct channel {
     cudaStream_t stream;
     char *buffers;       // Two of MAX_PIECE_BYTES.
     cudaEvent_t sent[2]; // When each buffer's upload has left it.
     int64_t uploads;     // Queued during this copy.
-    lane *next;
+    channel *next;
 };
 
 static struct {
-    lane *idle;
+    channel *idle;
     int count;
 } depots[GK_MAX_GPUS];
 
 static pthread_mutex_t depot_lock = PTHREAD_MUTEX_INITIALIZER;
 
-// Creates whatever the lane still lacks.
-static cudaError_t equip(lane *own) {
+// Creates whatever the channel still lacks.
+static cudaError_t equip(channel *own) {
     cudaError_t error = cudaSuccess;
     if (!own->stream) error = cudaStreamCreateWithFlags(&own->stream, cudaStreamNonBlocking);
     for (cudaEvent_t &event : own->sent)
@@ -43,28 +43,28 @@ static cudaError_t equip(lane *own) {
 }
 
 // Returns how many it found: at least one, unless the host is out of memory.
-static int take_lanes(int device, lane **lanes, int wanted) {
+static int take_channels(int device, channel **channels, int wanted) {
     auto *depot = &depots[device];
     int taken = 0;
     pthread_mutex_lock(&depot_lock);
     for (; taken < wanted; taken++) {
-        if (!depot->idle && (taken == 0 || depot->count < MAX_LANES)) {
-            depot->idle = (lane *)(calloc(1, sizeof(lane)));
+        if (!depot->idle && (taken == 0 || depot->count < MAX_CHANNELS)) {
+            depot->idle = (channel *)(calloc(1, sizeof(channel)));
             depot->count += depot->idle != nullptr;
         }
         if (!depot->idle) break;
-        lanes[taken] = depot->idle;
+        channels[taken] = depot->idle;
         depot->idle = depot->idle->next;
     }
     pthread_mutex_unlock(&depot_lock);
     return taken;
 }
 
-static void return_lanes(int device, lane **lanes, int count) {
+static void return_channels(int device, channel **channels, int count) {
     pthread_mutex_lock(&depot_lock);
     while (count-- > 0) {
-        lanes[count]->next = depots[device].idle;
-        depots[device].idle = lanes[count];
+        channels[count]->next = depots[device].idle;
+        depots[device].idle = channels[count];
     }
     pthread_mutex_unlock(&depot_lock);
 }
@@ -74,11 +74,11 @@ struct staging {
     gk_boxes cut;
     int device;
     bool pinned;         // The host array needs no buffer.
-    cudaStream_t stream; // If not NULL, used in place of the lanes' own.
+    cudaStream_t stream; // If not NULL, used in place of the channels' own.
     gk_filler filler;    // If not NULL, it makes the bytes to upload, and there is no host array.
     void *context;
-    lane *lanes[MAX_LANES];
-    int lane_count;
+    channel *channels[MAX_CHANNELS];
+    int channel_count;
     int error; // A cudaError_t that any thread may set.
 };
 
@@ -95,7 +95,7 @@ static gk_array buffer_for(const gk_array *on_device, char *memory) {
     return buffer;
 }
 
-static cudaError_t upload(const staging *job, const gk_transfer *piece, lane *own,
+static cudaError_t upload(const staging *job, const gk_transfer *piece, channel *own,
                           cudaStream_t stream) {
     const int64_t turn = own->uploads % 2;
     cudaError_t error = own->uploads++ >= 2 ? cudaEventSynchronize(own->sent[turn]) : cudaSuccess;
@@ -110,8 +110,8 @@ static cudaError_t upload(const staging *job, const gk_transfer *piece, lane *ow
     return error ? error : cudaEventRecord(own->sent[turn], stream);
 }
 
-// The other lanes keep the link busy while this one scatters, which takes far longer.
-static cudaError_t download(const gk_transfer *piece, lane *own, cudaStream_t stream) {
+// The other channels keep the link busy while this one scatters, which takes far longer.
+static cudaError_t download(const gk_transfer *piece, channel *own, cudaStream_t stream) {
     const gk_array buffer = buffer_for(&piece->from, own->buffers);
     cudaError_t error = queue(&buffer, &piece->from, stream);
     if (!error) error = cudaStreamSynchronize(stream);
@@ -119,7 +119,7 @@ static cudaError_t download(const gk_transfer *piece, lane *own, cudaStream_t st
     return error;
 }
 
-static cudaError_t move_piece(staging *job, int64_t index, lane *own) {
+static cudaError_t move_piece(staging *job, int64_t index, channel *own) {
     cudaError_t error = equip(own);
     if (error) return error;
     const cudaStream_t stream = job->stream ? job->stream : own->stream;
@@ -134,7 +134,7 @@ static cudaError_t move_piece(staging *job, int64_t index, lane *own) {
 // Pieces that move at the same time lie far apart. Neighbours would fault in the same huge page of
 // a fresh array together, and each thread would clear it.
 static int64_t spread_out(const staging *job, int64_t index) {
-    const int64_t stripes = job->lane_count, stripe = index % stripes, count = job->cut.count;
+    const int64_t stripes = job->channel_count, stripe = index % stripes, count = job->cut.count;
     return stripe * (count / stripes) + gk_min(stripe, count % stripes) + index / stripes;
 }
 
@@ -143,7 +143,7 @@ static void stage_piece(void *context, int64_t index) {
     if (__atomic_load_n(&job->error, __ATOMIC_RELAXED)) return;
     cudaError_t error = cudaErrorDeviceUninitialized;
     if (gk_cuda_enter(job->device) == GK_OK) {
-        error = move_piece(job, spread_out(job, index), job->lanes[gk_seat()]);
+        error = move_piece(job, spread_out(job, index), job->channels[gk_seat()]);
         if (error) cudaGetLastError();
         gk_cuda_leave();
     }
@@ -151,18 +151,19 @@ static void stage_piece(void *context, int64_t index) {
 }
 
 static gk_status run(gk_call *call, staging *job, int threads) {
-    const int count = take_lanes(call->device, job->lanes, (int)gk_min(threads, job->cut.count));
-    if (count == 0) return gk_fail(GK_NO_MEMORY, "cannot allocate %zu bytes", sizeof(lane));
-    job->lane_count = count;
+    const int count =
+        take_channels(call->device, job->channels, (int)gk_min(threads, job->cut.count));
+    if (count == 0) return gk_fail(GK_NO_MEMORY, "cannot allocate %zu bytes", sizeof(channel));
+    job->channel_count = count;
     const gk_status status = gk_parallel(call, count, job->cut.count, stage_piece, job);
     for (int i = 0; i < count; i++) {
-        lane *own = job->lanes[i];
+        channel *own = job->channels[i];
         if (own->uploads == 0) continue;
         const cudaError_t error = cudaStreamSynchronize(job->stream ? job->stream : own->stream);
         if (error) job->error = error;
         own->uploads = 0;
     }
-    return_lanes(call->device, job->lanes, count);
+    return_channels(call->device, job->channels, count);
     return status != GK_OK ? status : gk_cuda_check((cudaError_t)job->error);
 }
 
@@ -208,8 +209,8 @@ gk_status gk_cuda_stage(gk_call *call, const gk_array *to, const gk_array *from,
         GK_TRY(split_elements(&job.whole.from));
     }
 
-    const int threads = job.pinned ? 1 : (int)gk_min(call->threads, MAX_LANES);
-    const int64_t share = bytes / (threads * PIECES_PER_LANE);
+    const int threads = job.pinned ? 1 : (int)gk_min(call->threads, MAX_CHANNELS);
+    const int64_t share = bytes / (threads * PIECES_PER_CHANNEL);
     const int64_t piece_bytes =
         job.pinned ? 1 << 28 : gk_min(gk_max(share, MIN_PIECE_BYTES), MAX_PIECE_BYTES);
     const gk_array order = gk_dense_like(device, nullptr, GK_HOST);
@@ -237,8 +238,8 @@ gk_status gk_cuda_fill(gk_call *call, void *memory, int64_t bytes, gk_filler fil
     job.filler = filler;
     job.context = context;
     job.whole.to = job.whole.from = gk_dense(memory, GK_U8, call->device, 1, &bytes);
-    const int threads = (int)gk_min(call->threads, MAX_LANES);
-    const int64_t share = bytes / (2 * threads * PIECES_PER_LANE);
+    const int threads = (int)gk_min(call->threads, MAX_CHANNELS);
+    const int64_t share = bytes / (2 * threads * PIECES_PER_CHANNEL);
     job.cut = gk_cut_into_boxes(&job.whole.to, &job.whole.to,
                                 gk_min(gk_max(share, MIN_PIECE_BYTES / 2), MAX_PIECE_BYTES / 2));
     GK_TRY(gk_cuda_memory.wait(call, after));

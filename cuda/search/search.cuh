@@ -51,7 +51,8 @@ struct gk_candidate_list {
         const bool wanted = distance <= gk_selection_bound(&selection, i) &&
                             !gk_excludes(&selection.excluded, i, row);
         entries[at] = {wanted ? distance : INFINITY, wanted ? row : GK_VACANT};
-        // Two rows of one panel of queries have met from both sides.
+        // A folded screen offers the pair to the earlier row too. Within one panel of queries, that
+        // row has met this one itself.
         if (screen.folded && position / GK_QUERY_PANEL < query / GK_QUERY_PANEL &&
             gk_size_at(&screen, distance) <= screen.ranking.entries[position].distance)
             gk_select_pair(&selection, row, i, distance);

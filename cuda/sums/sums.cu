@@ -1,6 +1,6 @@
 // Sums by group on a GPU, which reads each distance once for its row and its column.
 //
-// No two threads of a launch add to one sum. They use atomics only so as not to wait for it.
+// No two threads of a launch add to one sum. Atomics only spare them the wait for its old value.
 #include "common.cuh"
 #include "core/sums/sums.h"
 

@@ -8,7 +8,7 @@ double gk_cpu_sum_in_range(const gk_metric *metric, const gk_pair *pair, double 
                                                     : sum;
 }
 
-// Whether the sums are all safe or 0. It compares their bits, so that any processor takes several.
+// Whether the sums are all safe or 0. It subtracts their bits, which vectorises on any processor.
 static bool are_safe(gk_interval safe, const double *sums, int64_t count) {
     const uint64_t least = gk_bits_of(safe.least), greatest = gk_bits_of(safe.greatest);
     uint64_t signs = 0;

@@ -44,6 +44,6 @@ typedef struct {
     double *norms, *thresholds; // For negative_dot, the norms are 0.
 } gk_row_terms;
 
-// Stands among results for one that is to be made again. So is a negative_dot that happens to equal
-// it.
+// Takes the place of a result that is to be made again. A negative_dot may truly have this value,
+// and is then made again needlessly.
 #define GK_DOUBT (-1.0)

@@ -136,15 +136,15 @@ static void add_run(const tile_loop *work, const gk_cpu_tile *tile, int64_t firs
         const int64_t end = tile->column + j + run.columns;
         run.rows = gk_min(tile->rows, end - block->epilogue.skip - tile->row);
         int64_t offset = 0;
-        for (const gk_stage *stage = tiling->stage; stage < tiling->stage + tiling->stages;
-             stage++) {
+        for (const gk_plane_group *group = tiling->groups;
+             group < tiling->groups + tiling->group_count; group++) {
             run.a = a.data + offset;
             run.b = b.data + offset;
-            run.words = stage->planes * words;
-            run.sums = tile->sums + stage->sum * tile->area + j;
-            run.factor = stage->factor;
-            stage->kernel(&run);
-            offset += stage->planes * plane_bytes;
+            run.words = group->planes * words;
+            run.sums = tile->sums + group->sum * tile->area + j;
+            run.factor = group->factor;
+            group->kernel(&run);
+            offset += group->planes * plane_bytes;
         }
     }
 }
@@ -293,7 +293,7 @@ static gk_status compute(gk_call *call, tile_loop *work) {
     if (wave > 0) {
         allowance -= (wave + 2) * work->partial_bytes;
         GK_TRY(gk_allocate(call, (wave + 2) * work->partial_bytes, &work->partials));
-    } else { // The allowance grows with the features, so here they are few.
+    } else { // Only short rows leave no room for partials, and they do not need splitting.
         work->tiling.split = block->features;
     }
     if (tiling->down > 1 && !thin) GK_TRY(pack_ahead(call, work, &work->b, &allowance));

@@ -38,14 +38,14 @@ static bool pair_up(const gk_planes *sum, int first, int end) {
 
 // Adds planes [first, end) of a sum to the `*planes` that are there. A processor has XOR, so sums
 // that differ need no row's dot with itself.
-static void add_stage(const gk_planes *sum, int which, int first, int end, int64_t *planes,
+static void add_group(const gk_planes *sum, int which, int first, int end, int64_t *planes,
                       gk_cpu_tiling *tiling) {
     const int count = end - first;
     const bool paired = !tiling->layout.by_byte && pair_up(sum, first, end);
     const gk_term term = sum->differs ? GK_BITS_XOR : paired ? GK_BITS_EITHER : GK_BITS_AND;
     const double factor = sum->scale * (first < sum->lead ? sum->ratio : 1);
-    tiling->stage[tiling->stages++] =
-        (gk_stage){tiling->kernels->terms[term], count, which, factor};
+    tiling->groups[tiling->group_count++] =
+        (gk_plane_group){tiling->kernels->terms[term], count, which, factor};
     for (int i = 0; i < count; i++) {
         const int64_t place = *planes + (paired ? i / 2 + i % 2 * (count / 2) : i);
         tiling->sets[0][place] = sum->a[first + i] | (sum->counts ? GK_UNWEIGHTED : 0);
@@ -57,13 +57,14 @@ static void add_stage(const gk_planes *sum, int which, int first, int end, int64
 
 // Among three codes with gaps, a sum of |x - y| or (x - y)^2 starts with four planes of thresholds.
 // A look-up does their work from the two bits of each code. Returns how many planes that replaced.
-static int add_code_stage(const gk_block *block, const gk_planes *sum, int64_t *planes,
+static int add_code_group(const gk_block *block, const gk_planes *sum, int64_t *planes,
                           gk_cpu_tiling *tiling) {
     const gk_metric *metric = &block->metric;
     const bool thresholds = metric->step == GK_ABS || metric->step == GK_SQUARE;
     if (!tiling->layout.by_byte || !thresholds || !metric->skips || block->top != 2) return 0;
     const double factor = sum->scale * sum->ratio;
-    tiling->stage[tiling->stages++] = (gk_stage){tiling->kernels->terms[GK_CODE_ABS], 2, 0, factor};
+    tiling->groups[tiling->group_count++] =
+        (gk_plane_group){tiling->kernels->terms[GK_CODE_ABS], 2, 0, factor};
     for (gk_side side = GK_A; side <= GK_B; side++) {
         tiling->sets[side][0] = 1 << 0 | 1 << 2; // The codes for which bit 0 of code + 1 is set,
         tiling->sets[side][1] = 1 << 1 | 1 << 2; // and bit 1.
@@ -75,14 +76,14 @@ static int add_code_stage(const gk_block *block, const gk_planes *sum, int64_t *
 static void plan_bits(const gk_block *block, gk_cpu_tiling *tiling) {
     gk_planes sums[GK_MAX_SUMS];
     gk_plan_planes(&block->metric, block->top, sums);
-    tiling->stages = 0;
+    tiling->group_count = 0;
     int64_t planes = 0;
     for (int which = 0; which < block->metric.sums; which++) {
         const gk_planes *sum = sums + which;
-        const int first = which == 0 ? add_code_stage(block, sum, &planes, tiling) : 0;
-        if (first < sum->lead) add_stage(sum, which, 0, sum->lead, &planes, tiling);
+        const int first = which == 0 ? add_code_group(block, sum, &planes, tiling) : 0;
+        if (first < sum->lead) add_group(sum, which, 0, sum->lead, &planes, tiling);
         const int rest = (int)gk_max(first, sum->lead);
-        if (rest < sum->planes) add_stage(sum, which, rest, sum->planes, &planes, tiling);
+        if (rest < sum->planes) add_group(sum, which, rest, sum->planes, &planes, tiling);
     }
     tiling->layout.planes = gk_max(planes, 1);
     if (planes == 0) tiling->sets[0][0] = tiling->sets[1][0] = 0;
@@ -99,17 +100,17 @@ static double plan_panels(const gk_block *block, gk_cpu_tiling *tiling) {
     layout->panel = layout->by_byte ? kernels->vector : 2 * kernels->vector / layout->word;
     layout->planes = 1;
     tiling->alike = block->nested;
-    tiling->stages = 1;
-    tiling->stage[0] = (gk_stage){.planes = 1, .factor = 1};
+    tiling->group_count = 1;
+    tiling->groups[0] = (gk_plane_group){.planes = 1, .factor = 1};
 
     if (tiling->bits) {
         plan_bits(block, tiling);
     } else if (block->loop == GK_DOUBLE_LOOP && !is_tuned(metric)) {
-        tiling->stage[0].kernel = kernels->general[metric->step][metric->skips];
+        tiling->groups[0].kernel = kernels->general[metric->step][metric->skips];
     } else if (block->loop == GK_FLOAT_LOOP && !is_tuned(metric)) {
-        tiling->stage[0].kernel = (*kernels->general_float)[metric->step][metric->skips];
+        tiling->groups[0].kernel = (*kernels->general_float)[metric->step][metric->skips];
     } else {
-        tiling->stage[0].kernel = kernels->terms[term_of(block)];
+        tiling->groups[0].kernel = kernels->terms[term_of(block)];
     }
     tiling->run = GK_RUN_BYTES / (layout->word * layout->planes) * layout->granule;
     return block->cost / tiling->rates[block->loop];
@@ -152,8 +153,9 @@ static double plan_thin(const gk_block *block, gk_cpu_tiling *tiling) {
     tiling->layout = gk_thin_packing;
     tiling->bits = false;
     tiling->alike = block->nested;
-    tiling->stages = 1;
-    tiling->stage[0] = (gk_stage){tiling->kernels->thin[metric->step][metric->skips], 1, 0, 1};
+    tiling->group_count = 1;
+    tiling->groups[0] =
+        (gk_plane_group){tiling->kernels->thin[metric->step][metric->skips], 1, 0, 1};
     tiling->run = GK_LINE / 2;
     return thin_seconds(block, tiling);
 }

@@ -7,13 +7,13 @@
 // fewer than LEAST_AREA pairs, or twice that for look-ups.
 enum { GK_TILE_AREA = 4096, GK_LEAST_AREA = 1024, GK_TILE_BYTES = 2 * 64 * GK_RUN_BYTES };
 
-// One kernel over consecutive planes.
+// Consecutive planes that one call of a kernel takes. Only bits have more than one such group.
 typedef struct {
     gk_microkernel kernel;
     int64_t planes;
     int sum; // The first that it adds to.
     double factor;
-} gk_stage;
+} gk_plane_group;
 
 // Nothing here depends on the number of threads, so no result does.
 typedef struct {
@@ -23,8 +23,8 @@ typedef struct {
     bool bits;
     uint32_t sets[2][GK_ALL_PLANES]; // For `a` and for `b`.
     bool alike;                      // `a` packs to the first panels of `b`.
-    int stages;
-    gk_stage stage[2 * GK_MAX_SUMS];
+    int group_count;
+    gk_plane_group groups[2 * GK_MAX_SUMS];
 
     int64_t rows, columns; // Of a tile; whole panels.
     int64_t down, across;  // How many tiles.

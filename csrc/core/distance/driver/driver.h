@@ -10,7 +10,7 @@ typedef struct gk_consumer gk_consumer;
 // What takes the distances: a matrix, or lists of neighbours. Each function gets the epilogue of
 // the block whose first pair is (row, column).
 struct gk_consumer {
-    // Says where the block's distances go. It may lower the epilogue's `columns`.
+    // Says where the block's distances go.
     gk_status (*open)(gk_consumer *self, int64_t row, int64_t column, gk_epilogue *epilogue);
     // Follows once the block's work is queued, and may walk it again. May be NULL.
     gk_status (*close)(gk_consumer *self, int64_t row, int64_t column, gk_epilogue *epilogue);

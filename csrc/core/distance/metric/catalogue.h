@@ -23,6 +23,6 @@ typedef struct {
 // Ends with an entry without a name.
 extern const gk_metric_entry gk_catalogue[];
 
-// If results on parts of the features can be combined, the power of the gaps that the metric adds
-// up: infinity for a maximum, and 2 where `p` may change it. Otherwise 0.
+// If results on parts of the features can be combined, the power of the differences that the metric
+// adds up: infinity for a maximum, and 2 where `p` may change it. Otherwise 0.
 double gk_summed_power(const gk_metric_entry *entry);

@@ -37,8 +37,8 @@ bool gk_totals_formula(const gk_job *job, gk_metric *formula) {
     switch (metric->finish) {
     case GK_RATIO: gk_set_formula(formula, GK_ABS, GK_OVER_TOTALS); return true;
     case GK_DICE_RATIO:
-        if (!booleans) return false;
-        break; // It takes values as they are.
+        if (!booleans) return false; // dice multiplies values, so only these give counts.
+        break;
     case GK_JACCARD:
         formula->over_totals.own_share = 0.5, formula->over_totals.empty_is_zero = true;
         break;

@@ -10,7 +10,9 @@ enum {
 };
 
 static inline bool gk_suits_fragments(const gk_block *block) {
-    enum { PRODUCTS_FOR_A_SUM = 64 }; // So many take as much longer as a meeting in memory does.
+    // Fragments multiply more slowly than tiles, but spare each sum a trip through memory. That
+    // repays so many products.
+    enum { PRODUCTS_FOR_A_SUM = 64 };
     const int count = block->metric.sums;
     if (count == 1 || block->features > GK_MOST_FRAGMENT_FEATURES) return false;
     gk_planes sums[GK_MAX_SUMS];

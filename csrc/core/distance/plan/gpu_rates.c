@@ -62,9 +62,9 @@ static const double POPULATION_COUNT_RATE = 105e12;
 
 gk_rates gk_gpu_rates(const gk_card *card) {
     const gk_card_speed speed = gk_speed_of(card);
-    const int code = gk_code_of(card);
+    const int sm = gk_architecture_of(card);
     // Turing's tensor cores have no 1-bit AND and no float64, and Blackwell's emulate the first.
-    const bool has_bits = code >= 80 && code < 100, has_doubles = code >= 80 && card->fast_float64;
+    const bool has_bits = sm >= 80 && sm < 100, has_doubles = sm >= 80 && card->fast_float64;
     const double counting = speed.float32 * POPULATION_COUNT_RATE / H100.loops[GK_BITS_LOOP].rate;
     const double shares[GK_LOOPS] = {
         [GK_DOUBLE_LOOP] = speed.float64,

@@ -102,7 +102,8 @@ gk_status gk_afford_entries(const gk_search *search, int64_t wanted, int64_t *en
 
 int64_t gk_mutual_entries(const gk_search *search, const gk_plan *plan) {
     if (!search->job->self || search->answered > 0) return 0;
-    const int64_t lists = search->queries + plan->revisits * plan->rates.panel; // With a patch's.
+    // Repeating lists that overflowed (`patch` in bounded.c) takes one more panel of them.
+    const int64_t lists = search->queries + plan->revisits * plan->rates.panel;
     const int64_t bytes =
         plan->pack_bytes / lists - GK_BAND_BYTES - gk_delivery_bytes(search, search->k);
     return bytes / (GK_ENTRY_BYTES + gk_delivery_bytes(search, !search->k));

@@ -9,9 +9,8 @@
 typedef struct {
     gk_engine engine; // GK_KD_TREE or GK_SKIPPING_SCREEN; or if no rows are skipped, GK_ANY_ENGINE.
     int64_t visits;   // The rows that a query is expected to visit.
-    double
-        allowance; // Beyond so many visits it gives up: in all if it descends, else for each query.
-    bool kept;     // The tree is an index's.
+    double allowance; // The visits at which it gives up: in all if it descends, else for a query.
+    bool kept;        // The tree is an index's.
 } gk_skipping;
 
 typedef struct {

@@ -1,7 +1,7 @@
 // A query's descent through a k-d tree, nearer children first. Both back ends compile this.
 //
-// A row is measured as a box that has no width. Rounding never falls as its argument grows, so no
-// row is nearer than its box, to the last bit, and even ties can be skipped.
+// Rows and boxes are measured by the same code, a row being a box of no width. Rounding keeps
+// numbers in order, so no row comes out nearer than its box. Hence even a tied box can be skipped.
 #pragma once
 
 #include "core/distance/search/kd_tree.h"

@@ -1,7 +1,7 @@
 // A scan of packed bits, which a few queries read where they lie. Both back ends compile this.
 //
-// The queries are first spelled as the rows are, in words. So is a mask of all the features, with
-// which a row has its own count in common, whatever follows its last feature.
+// The queries are first packed into words, in the rows' order of bits. So is a mask of all the
+// features. A row's count of ones is what it shares with that mask, which leaves out its padding.
 #pragma once
 
 #include "core/distance/search/bounds.h"
@@ -14,7 +14,7 @@ typedef struct {
     gk_limit limits[GK_MOST_BIT_QUERIES];
 } gk_bit_queries;
 
-// What a line has at a bit of its words.
+// One bit of those words. Line 0 is the mask, and line i + 1 is query i.
 GK_INLINE bool gk_spell_bit(const gk_screen *screen, int line, int bit) {
     const int feature = screen->rows.given.codes.big ? bit ^ 7 : bit;
     return feature < screen->metric.features &&

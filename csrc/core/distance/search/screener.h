@@ -29,15 +29,15 @@ typedef struct {
     int64_t value_bytes, position_bytes, query_bytes;
 
     gk_rows band;         // The current band's queries.
-    gk_band ranking;      // Owns the screen's.
-    bool folded;          // Its latest lists were collected so, and are refined already.
+    gk_band ranking;      // The memory of `screen.ranking`.
+    bool folded;          // The latest lists came from a fold, which has refined them too.
     gk_fused_walk fused;  // Its credit lasts through the whole search.
     gk_cursor cursors[2]; // By gk_side.
     char *memory;         // Of the packed queries.
 
     bool skips;           // It visits only some tiles.
     gk_kd_job trees[2];   // By gk_side.
-    gk_band visits;       // Owns the screen's.
+    gk_band visits;       // The memory of `screen.visits`.
     const gk_band *lists; // Those of the current band.
     int64_t row;          // Its first query.
 } gk_screener;

@@ -6,7 +6,8 @@
 #include "core/distance/search/bounded.h"
 #include "core/distance/search/search.h"
 
-// Lists for all rows are not tried with fewer entries each, nor lengthened past so many in all.
+// One band of all rows is tried only if each list gets LEAST_CAPACITY entries. Its lists get more
+// than GK_RADIUS_CAPACITY only while they stay within MANY_ENTRIES in all.
 enum { LEAST_CAPACITY = 8, MANY_ENTRIES = 1 << 26 };
 
 typedef struct {

@@ -27,8 +27,8 @@ GK_INLINE ints sum_products(shorts x, shorts y) {
     return even_x * even_y + ((ints)x >> 16) * ((ints)y >> 16);
 }
 
-GK_INLINE ints sum_small_squares(bytes difference) {
-    const shorts odd = (shorts)difference >> 8, even = (shorts)((longs)difference << 8) >> 8;
+GK_INLINE ints sum_small_squares(bytes x) {
+    const shorts odd = (shorts)x >> 8, even = (shorts)((longs)x << 8) >> 8;
     return sum_squares(odd) + sum_squares(even);
 }
 

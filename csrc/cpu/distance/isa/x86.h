@@ -32,8 +32,8 @@ GK_INLINE ints sum_products(shorts x, shorts y) {
     return (ints)INTRINSIC(madd_epi16)((integers)x, (integers)y);
 }
 
-GK_INLINE ints sum_small_squares(bytes difference) {
-    const integers delta = INTRINSIC(abs_epi8)((integers)difference);
+GK_INLINE ints sum_small_squares(bytes x) {
+    const integers delta = INTRINSIC(abs_epi8)((integers)x);
     return sum_products((shorts)INTRINSIC(maddubs_epi16)(delta, delta), (shorts){0} + 1);
 }
 

@@ -19,7 +19,7 @@ GK_INLINE int64_t stride_of(const line *at) {
     return at->down ? at->rows->row_stride : at->rows->feature_stride;
 }
 
-// Lines are too short for the processor to foresee them.
+// A line ends before the processor's own prefetcher has noticed it.
 GK_INLINE void prefetch(line at) {
     const int64_t stride = stride_of(&at);
     if (gk_is_coded(at.rows->type)) {

@@ -11,7 +11,8 @@ GK_INLINE int64_t word_of(gk_term term) {
     return narrow ? 4 : 8;
 }
 
-// A multiplication by 1 moves an addition to the multipliers, where those are separate units.
+// Absolute differences are added by a multiply-add with 1. Where a processor has separate adders
+// and multipliers, that leaves the adders free for the subtractions.
 GK_INLINE void add_term(gk_term term, running_sum *sum, longs x, longs y) {
     const floats narrow = (floats)x - (floats)y;
     const doubles wide = (doubles)x - (doubles)y;

@@ -121,10 +121,10 @@ static void pack_codes(const packing *job) {
     pack_words(job, 1, 8);
 }
 
-// Folds up to eight words of a panel of codes into one word of a plane: each gives one bit of
+// Squeezes up to eight words of a panel of codes into one word of a plane: each gives one bit of
 // every byte.
-GK_INLINE void fold(const uint8_t *members, const char *codes, int64_t words, uint64_t selected,
-                    char *to) {
+GK_INLINE void squeeze(const uint8_t *members, const char *codes, int64_t words, uint64_t selected,
+                       char *to) {
     for (int64_t half = 0; half < 2; half++) {
         bytes bits = {0};
         for (int64_t k = 0; k < words; k++)
@@ -133,7 +133,7 @@ GK_INLINE void fold(const uint8_t *members, const char *codes, int64_t words, ui
     }
 }
 
-// The bits, in fold's order, of those of up to 64 features whose weight is not 0.
+// The bits, in squeeze's order, of those of up to 64 features whose weight is not 0.
 static uint64_t selected_bits(const double *weights, int64_t features) {
     uint64_t bits = 0;
     for (int64_t k = 0; k < features; k++)
@@ -170,17 +170,17 @@ static void pack_bits(const packing *job, const gk_packing *layout, const uint32
                 job->weights ? selected_bits(job->weights + first + k, gk_min(64, features - k))
                              : UINT64_MAX;
         for (int64_t top = 0; top < padded; top += panel) {
-            _Alignas(VECTOR) char folded[8 * VECTOR] = {0};
+            _Alignas(VECTOR) char squeezed[8 * VECTOR] = {0};
             for (int64_t plane = 0; plane < planes; plane++) {
                 char *to =
                     job->panels + 8 * (top * planes * words + (plane * words + first / 64) * panel);
                 for (int64_t k = 0; k < depth; k += 8, to += 8 * panel) {
                     for (int64_t row = top; row < gk_min(top + panel, padded); row += PANEL)
-                        fold(members[plane], codes + (row * depth + k * PANEL) * 8,
-                             gk_min(8, depth - k),
-                             sets[plane] & GK_UNWEIGHTED ? UINT64_MAX : selected[k / 8],
-                             layout->by_byte ? folded + 8 * (row - top) : to);
-                    if (layout->by_byte) spread_bytes((const uint8_t *)folded, (uint8_t *)to);
+                        squeeze(members[plane], codes + (row * depth + k * PANEL) * 8,
+                                gk_min(8, depth - k),
+                                sets[plane] & GK_UNWEIGHTED ? UINT64_MAX : selected[k / 8],
+                                layout->by_byte ? squeezed + 8 * (row - top) : to);
+                    if (layout->by_byte) spread_bytes((const uint8_t *)squeezed, (uint8_t *)to);
                 }
             }
         }

@@ -20,8 +20,7 @@ GK_INLINE doubles fma_doubles(doubles x, doubles y, doubles z);
 // For each lane of the result, over the narrower lanes that it covers:
 GK_INLINE longs sum_differences(bytes x, bytes y); // the sum of |x - y|;
 GK_INLINE ints sum_products(shorts x, shorts y);   // the sum of x y;
-GK_INLINE ints
-sum_small_squares(bytes difference); // the sum of squares of signed bytes above -128.
+GK_INLINE ints sum_small_squares(bytes x);         // the sum of x^2, for signed x above -128.
 
 // Half a vector of floats.
 GK_INLINE doubles load_widened(const float *from);
