@@ -48,8 +48,8 @@ GK_INLINE double gk_larger(double a, double b) {
     return __hiloint2double(int(high), __double2loint(b > a ? b : a));
 #elif defined(__AVX512F__)
     return gk_from_bits(gk_bits_of(b) > gk_bits_of(a) ? gk_bits_of(b) : gk_bits_of(a));
-#else // Without a maximum of 64-bit integers. The two differ only if one is NaN.
-    return gk_from_bits(gk_bits_of(b > a ? b : a) | gk_bits_of(a > b ? a : b));
+#else // Without a maximum of 64-bit integers. Two opposite comparisons stop GCC 13 vectorising.
+    return ((b > a) | (b != b)) ? b : a;
 #endif
 }
 
