@@ -82,7 +82,9 @@ def for_pairs(job: Job) -> Allowance:
     row = dense_row(job)
     samples, features = targets.MAHALANOBIS if row == "mahalanobis" else targets.DENSE
     work = job.terms / (pairs(samples) * features)
-    if job.result == "float32" or row in ("l1-u8", "l2-counts"):
+    # float64 values are not rounded first, so their powers and divisions are in float64 too.
+    software = job.dtype == "float64" and row in ("canberra", "minkowski-any")
+    if (job.result == "float32" and not software) or row in ("l1-u8", "l2-counts"):
         return scaled(row, work)
     if row in ("l2-f32", "cosine"):
         return scaled("l2-f64", work)

@@ -15,11 +15,12 @@ static __device__ __forceinline__ unsigned load_unaligned(const char *at) {
     return __funnelshift_r(aligned[0], aligned[1], 8 * offset);
 }
 
-static __device__ __forceinline__ void load_aligned(const void *at, unsigned (&words)[8]) {
-    const uint4 a = ((const uint4 *)at)[0], b = ((const uint4 *)at)[1];
+// Two vectors of 16 bytes, whose starts lie so many bytes apart.
+static __device__ __forceinline__ void load_aligned(const void *at, unsigned (&words)[8],
+                                                    int apart = 16) {
+    const uint4 a = ((const uint4 *)at)[0], b = ((const uint4 *)at)[apart / 16];
     const unsigned loaded[8] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
-#pragma unroll
-    for (int i = 0; i < 8; i++) words[i] = loaded[i];
+    memcpy(words, loaded, sizeof loaded);
 }
 
 // Of the line that starts at feature k.

@@ -66,7 +66,9 @@ static __device__ __forceinline__ unsigned read_codes(const gk_source &from, int
 #pragma unroll
         for (int i = 0; i < LINE; i++) {
             if (k + i >= from.features || gk_is_absent(values[i])) continue;
-            codes[6 + i / 4] |= (unsigned(int(values[i] - from.origin)) & 0xff) << i % 4 * 8;
+            unsigned code = unsigned(int(values[i] - from.origin)) & 0xff;
+            if (from.strays && values[i] != from.origin + code) code = 0xff;
+            codes[6 + i / 4] |= code << i % 4 * 8;
             present |= 1U << (i % 4 * 8 + 2 * line + i / 4);
         }
     }

@@ -17,6 +17,7 @@ struct gk_centred {
     int64_t features, split_features;
     const double2 *frame; // For each feature, its centre and the root of its weight.
     double tolerance;     // The relative error that the product may add.
+    int teams;            // So many sets of SLOTS readers share a row, and take its lines in turn.
 };
 
 // A row's share of a result, in one split. The dot product is to be multiplied by both scales.
@@ -66,9 +67,12 @@ static __device__ __forceinline__ void read_centred(const gk_centred &from, int6
     }
 #pragma unroll
     for (int i = 0; i < LINE; i++) {
-        const double2 frame = __ldg(from.frame + k + SLOTS * min(i, count - 1));
-        values[i] = i < count ? (values[i] - frame.x) * frame.y : 0;
+        const double2 frame = __ldg(from.frame + k + SLOTS * i);
+        values[i] = (values[i] - frame.x) * frame.y;
     }
+    if (count == LINE) return;
+#pragma unroll
+    for (int i = 1; i < LINE; i++) values[i] = i < count ? values[i] : 0;
 }
 
 // The contract promises exact results for unweighted rows of small whole numbers, and this product

@@ -16,13 +16,14 @@ static __global__ void __launch_bounds__(READER_THREADS, 2)
     __shared__ double norms[SLOTS][32];
     __shared__ bool owing[SLOTS][32];
     const auto [own, slot] = gk_reader(gk_is_row_major(&from.rows) ? 4 : 1);
-    const int64_t row = int64_t(blockIdx.x) * 32 + own,
-                  depth = int64_t(packed.slabs) * DOUBLE_GRAM_K_TILE;
+    const int height = 32 / from.teams, first = own / height * SLOTS * LINE + slot;
+    const int64_t row = int64_t(blockIdx.x) * height + own % height;
+    const int64_t depth = int64_t(packed.slabs) * DOUBLE_GRAM_K_TILE;
     const int64_t start = blockIdx.y * from.split_features;
     const int64_t end = gk_min(start + from.split_features, depth);
     bool owed = may_be_owed(from);
     gk_wide squares = {0, 0};
-    for (int64_t k = start + slot; k < end; k += SLOTS * LINE) {
+    for (int64_t k = start + first; k < end; k += from.teams * SLOTS * LINE) {
         double values[LINE], run = 0;
         read_centred(from, row, k, end, values, &owed);
         double *to = (double *)packed.values + (row / TILE * depth + k - slot) * TILE;
@@ -38,13 +39,13 @@ static __global__ void __launch_bounds__(READER_THREADS, 2)
     norms[slot][own] = gk_wide_value(squares);
     owing[slot][own] = owed;
     __syncthreads();
-    if (slot > 0) return;
+    if (first > 0) return;
 
-    double norm = 0;
-    for (int other = 0; other < SLOTS; other++) {
-        norm += norms[other][own];
-        owed &= owing[other][own];
+    for (int other = 1; other < from.teams * SLOTS; other++) {
+        gk_wide_add(&squares, norms[other % SLOTS][other / SLOTS * height + own]);
+        owed &= owing[other % SLOTS][other / SLOTS * height + own];
     }
+    const double norm = gk_wide_value(squares);
     const bool usable = norm > LEAST_NORM && norm < GK_GREATEST_NORM && !owed;
     const double error =
         double(gk_min(end - start, GRAM_RUN) + 64) * 0x1p-53 * norm; // docs/internals/guard.md

@@ -10,7 +10,7 @@ constexpr float WIDEST_VALUE = 1e15f;  // Squares between this and its inverse f
 constexpr double ANGLE_ERROR = 5.8e-6; // A row's share of an angle's absolute bound.
 
 struct row_sums {
-    unsigned largest;           // The bits of a float, which order as the magnitudes do.
+    unsigned largest;           // The high bits of a double, which order as the magnitudes do.
     unsigned excused;           // Nonzero if the row is not owed exact results (may_be_owed).
     unsigned long long squares; // Of q.
     unsigned long long small;   // Of m and of l.
@@ -35,48 +35,50 @@ static __global__ void __launch_bounds__(READER_THREADS, 2)
     __shared__ row_sums rows[32];
     static_assert(SLOTS * LINE == SLAB_ROW, "a line lies together in its slab, in every row alike");
     const gk_reader own(gk_is_row_major(&from.rows) ? SLOTS : 4); // Four lanes store a sector.
-    row_sums &sums = rows[own.row];
-    const int64_t row = int64_t(blockIdx.x) * 32 + own.row;
+    const int height = 32 / from.teams, first = own.row / height * SLAB_ROW + own.slot;
+    row_sums &sums = rows[own.row % height];
+    const int64_t row = int64_t(blockIdx.x) * height + own.row % height;
     const int64_t start = blockIdx.y * from.split_features;
     const int64_t end = gk_min(start + from.split_features, int64_t(to.slabs) * SLAB_ROW);
-    if (own.slot == 0) sums = {};
+    if (first == 0) sums = {};
     __syncthreads();
 
     double values[LINE];
     bool owed = may_be_owed(from);
     unsigned largest = 0;
-    for (int64_t k = start + own.slot; k < end; k += SLOTS * LINE) {
+    for (int64_t k = start + first; k < end; k += from.teams * SLAB_ROW) {
         read_centred(from, row, k, end, values, &owed);
 #pragma unroll
         for (const double value : values)
-            largest = max(largest, __float_as_uint(float(value)) & 0x7fffffffU);
+            largest = max(largest, unsigned(__double2hiint(value)) & 0x7fffffffU);
     }
     atomicMax(&sums.largest, largest);
     if (!owed) atomicOr(&sums.excused, 1U);
     __syncthreads();
 
     // Outside this range, the float32 arithmetic on the results could overflow or underflow.
-    const float size = __uint_as_float(sums.largest);
+    const double size = __hiloint2double(int(sums.largest), -1);
     const bool usable = size > 1 / WIDEST_VALUE && size < WIDEST_VALUE && sums.excused;
-    const double scale = usable ? size / LARGEST_Q : 0, inverse = 1 / scale;
+    const double scale = usable ? size / LARGEST_Q : 0, inverse = usable ? 1 / scale : 0;
     unsigned long long squares = 0;
     int small = 0;
-    for (int64_t k = start + own.slot; k < end; k += SLOTS * LINE) {
+    for (int64_t k = start + first; k < end; k += from.teams * SLAB_ROW) {
         read_centred(from, row, k, end, values, &owed);
-        unsigned words[LIMBS][2] = {};
+        unsigned bytes[LINE];
 #pragma unroll
         for (int i = 0; i < LINE; i++) {
-            const int q = usable ? __double2int_rn(values[i] * inverse) : 0;
+            const int q = __double2loint(fma(values[i], inverse, 0x1.8p52)); // Rounds it.
             squares += (long long)q * q;
-            const unsigned limbs = (q + 0x808080) ^ 0x808080; // Signed bytes, without carries.
-#pragma unroll
-            for (int limb = 0; limb < LIMBS; limb++)
-                words[limb][i / 4] |= (limbs >> 8 * (LOW - limb) & 0xff) << i % 4 * 8;
+            bytes[i] = q + 0x808080U; // Each 128 too high, so that none borrows from the next.
         }
 
 #pragma unroll
         for (int limb = 0; limb < LIMBS; limb++) {
-            const int x = int(words[limb][0]), y = int(words[limb][1]);
+            const auto two = [&](int i) {
+                return __byte_perm(bytes[i], bytes[i + 1], 0x62 - 0x11 * limb);
+            };
+            const int x = int(__byte_perm(two(0), two(2), 0x5410) ^ 0x80808080U);
+            const int y = int(__byte_perm(two(4), two(6), 0x5410) ^ 0x80808080U);
             *(int2 *)to.at(row, limb, k / SLAB_ROW, own.slot * LINE) = make_int2(x, y);
             if (limb != HIGH) small = __dp4a(x, x, __dp4a(y, y, small));
         }
@@ -84,7 +86,7 @@ static __global__ void __launch_bounds__(READER_THREADS, 2)
     atomicAdd(&sums.squares, squares);
     atomicAdd(&sums.small, (unsigned long long)small);
     __syncthreads();
-    if (own.slot == 0)
+    if (first == 0)
         ((gk_row_terms<float> *)to.norms)[row * gridDim.y + blockIdx.y] =
             row_terms(sums, scale, double(gk_min(end, from.features) - start), from);
 }

@@ -163,38 +163,36 @@ gk_status gk_cuda_summarise(gk_call *call, const gk_summary *summary) {
     return gk_launched();
 }
 
-// A thread takes one column for PROJECTED_ROWS rows, so each entry of the matrix serves them all.
-constexpr int PROJECTED_ROWS = 4;
+// A warp takes 32 columns of so many rows. Its lanes read 32 features of each, and pass them round.
+constexpr int PROJECTED_ROWS = 8;
 
 static __global__ void project(gk_rows rows, int64_t features, const double *matrix, int64_t pitch,
                                int64_t columns, gk_wide *out) {
-    const int64_t items = gk_ceil_div(rows.count, PROJECTED_ROWS) * columns;
-    for (int64_t at = gk_thread_index(); at < items; at += gk_thread_count()) {
-        const int64_t top = at / columns * PROJECTED_ROWS, column = at % columns;
-        gk_wide sums[PROJECTED_ROWS] = {};
-        for (int64_t k = 0; k < features; k += LINE) {
-            double entries[LINE];
+    const int64_t across = gk_ceil_div(columns, 32), warp = gk_thread_index() / 32;
+    const int64_t top = warp / across * PROJECTED_ROWS, lane = threadIdx.x % 32;
+    const int64_t column = warp % across * 32 + lane;
+    gk_wide sums[PROJECTED_ROWS] = {};
+    double values[PROJECTED_ROWS];
+    for (int64_t k = 0; k < features; k++) {
+        const double entry = column < columns ? matrix[k * pitch + column] : 0;
 #pragma unroll
-            for (int i = 0; i < LINE; i++)
-                entries[i] = k + i < features ? matrix[(k + i) * pitch + column] : 0;
-#pragma unroll
-            for (int r = 0; r < PROJECTED_ROWS; r++) {
-                double values[LINE];
-                read_line({}, rows, gk_min(top + r, rows.count - 1), k, features, values);
-#pragma unroll
-                for (int i = 0; i < LINE; i++)
-                    if (k + i < features) gk_wide_add_product(sums + r, values[i], entries[i]);
-            }
-        }
+        for (int r = 0; r < PROJECTED_ROWS && k % 32 == 0; r++)
+            values[r] =
+                gk_raw(&rows, gk_min(top + r, rows.count - 1), gk_min(k + lane, features - 1));
 #pragma unroll
         for (int r = 0; r < PROJECTED_ROWS; r++)
-            if (top + r < rows.count) out[(top + r) * columns + column] = sums[r];
+            gk_wide_add_product(sums + r, __shfl_sync(ALL_LANES, values[r], int(k % 32)), entry);
     }
+#pragma unroll
+    for (int r = 0; r < PROJECTED_ROWS; r++)
+        if (top + r < rows.count && column < columns) out[(top + r) * columns + column] = sums[r];
 }
 
 gk_status gk_cuda_project(gk_call *call, const gk_rows *rows, int64_t features,
                           const double *matrix, int64_t pitch, int64_t columns, gk_wide *out) {
-    project<<<gk_blocks_for(call, gk_ceil_div(rows->count, PROJECTED_ROWS) * columns, 256), 256, 0,
-              gk_stream(call)>>>(*rows, features, matrix, pitch, columns, out);
+    const int64_t warps = gk_ceil_div(rows->count, PROJECTED_ROWS) * gk_ceil_div(columns, 32);
+    if (warps == 0) return GK_OK;
+    project<<<unsigned(gk_ceil_div(warps, 4)), 4 * 32, 0, gk_stream(call)>>>(
+        *rows, features, matrix, pitch, columns, out);
     return gk_launched();
 }

@@ -3,12 +3,6 @@
 
 // A strip is 16 features of one slab and the same 16 of the next. Eight lanes have the strips of a
 // row's two slabs, so each of their stores fills a cache line.
-static __device__ __forceinline__ void load_strip(const uint8_t *at, unsigned (&words)[8]) {
-    const uint4 a = *(const uint4 *)at, b = *(const uint4 *)(at + SLAB_ROW);
-    const unsigned loaded[8] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
-    memcpy(words, loaded, sizeof loaded);
-}
-
 static __device__ __forceinline__ void store_strip(const gk_plane_storage &to, int64_t row,
                                                    int plane, int64_t k, const unsigned (&w)[8]) {
     uint4 *at = (uint4 *)to.at(row, plane, k / SLAB_ROW, int(k % SLAB_ROW));
@@ -34,7 +28,7 @@ static __device__ __forceinline__ void for_each_strip(const gk_source &from, gk_
     for (int strip = int(threadIdx.x); strip < PATCH_LINES; strip += THREADS) {
         const int row = strip >> patches.line_bits();
         unsigned codes[8];
-        load_strip((const uint8_t *)(staged + row * pitch) + k, codes);
+        load_aligned((const uint8_t *)(staged + row * pitch) + k, codes, SLAB_ROW);
         use(row, at.first + k, codes);
     }
 }
@@ -115,7 +109,7 @@ static __global__ void __launch_bounds__(THREADS, 3)
                        look_up(planes.norm, selectors, entries);
 #pragma unroll 1
                        for (int limb = 0; limb < planes.limbs && !from.metric.skips; limb++) {
-                           load_strip(from.limbs + limb * limb_bytes + k, weights);
+                           load_aligned(from.limbs + limb * limb_bytes + k, weights, SLAB_ROW);
                            add_for_row(&norms[limb][row], dot(entries, weights));
                        }
 #pragma unroll 1
@@ -127,7 +121,7 @@ static __global__ void __launch_bounds__(THREADS, 3)
                            }
 #pragma unroll 1
                            for (int limb = 0; limb < planes.limbs; limb++) {
-                               load_strip(from.limbs + limb * limb_bytes + k, weights);
+                               load_aligned(from.limbs + limb * limb_bytes + k, weights, SLAB_ROW);
 #pragma unroll
                                for (int i = 0; i < 8; i++)
                                    weights[i] = times(entries[i], weights[i]);

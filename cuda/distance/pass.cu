@@ -30,13 +30,12 @@ template <int SUMS, bool ROOTS, int ROWS = fold_rows(SUMS)>
 static __global__ void __launch_bounds__(THREADS, 4)
     fold(const __grid_constant__ gk_metric metric, const double *first, int splits,
          const __grid_constant__ gk_epilogue epilogue) {
-    const int64_t area = epilogue.rows * epilogue.columns,
-                  across = gk_ceil_div(epilogue.columns, THREADS);
-    const int64_t top = int64_t(blockIdx.x / unsigned(across)) * ROWS;
-    const int64_t j = int64_t(blockIdx.x % unsigned(across)) * THREADS + threadIdx.x;
+    const int64_t area = epilogue.rows * epilogue.columns;
+    const int64_t top = gk_thread_index() / epilogue.columns * ROWS;
+    const int64_t j = gk_thread_index() - top / ROWS * epilogue.columns;
     const int rows =
         int(gk_max(gk_min(gk_min(epilogue.rows, j + 1 - epilogue.skip) - top, ROWS), 0));
-    if (j >= epilogue.columns || rows == 0) return;
+    if (rows == 0) return;
 
     double totals[ROWS][GK_MAX_SUMS] = {};
     unsigned rooted = 0; // A bit for each row.
@@ -107,7 +106,7 @@ static auto fold_of(int sums) {
 static gk_status launch_fold(gk_call *call, const gk_metric &metric, const double *sums, int splits,
                              const gk_epilogue &epilogue) {
     const int64_t blocks =
-        gk_ceil_div(epilogue.columns, THREADS) * gk_ceil_div(epilogue.rows, fold_rows(metric.sums));
+        gk_ceil_div(epilogue.columns * gk_ceil_div(epilogue.rows, fold_rows(metric.sums)), THREADS);
     const auto kernel =
         metric.may_leave_range ? fold_of<true>(metric.sums) : fold_of<false>(metric.sums);
     kernel<<<unsigned(blocks), THREADS, 0, gk_stream(call)>>>(metric, sums, splits, epilogue);

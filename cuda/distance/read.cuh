@@ -10,7 +10,7 @@ template <gk_type TYPE>
 static __device__ __forceinline__ void load_line(const char *at, int64_t stride, int last,
                                                  double (&values)[LINE]) {
 #pragma unroll
-    for (int i = 0; i < LINE; i++) values[i] = gk_load(at + min(i, last) * stride, TYPE);
+    for (int i = 0; i < LINE; at += i++ < last ? stride : 0) values[i] = gk_load(at, TYPE);
 }
 
 // gk_prepare, with each choice made once for all the values. `place(i)` is a row and a feature.
@@ -75,6 +75,14 @@ template <int SPACING>
 static __device__ __forceinline__ int read_spaced(const gk_metric &metric, gk_rows rows,
                                                   int64_t row, int64_t k, int64_t end,
                                                   double (&values)[LINE]) {
+    const bool usual = rows.type == GK_F32 && !metric.skips && metric.preparation != GK_TRUTH;
+    if (usual && end - k > SPACING * (LINE - 1)) {
+        const char *at = rows.data + row * rows.row_stride + k * rows.feature_stride;
+        load_line<GK_F32>(at, SPACING * rows.feature_stride, LINE - 1, values);
+        if (rows.maps)
+            for (double &value : values) value = gk_map_value(rows.maps[row], value);
+        return LINE;
+    }
     const int count = int(gk_min(end - k + SPACING - 1, SPACING * LINE)) / SPACING;
     rows = gk_subrows(rows, 0, rows.count, k);
     rows.feature_stride *= SPACING, rows.mask_feature_stride *= SPACING;

@@ -16,12 +16,13 @@ struct letters {
 #pragma unroll 1
         while (count < GK_MAX_CODES && (keys[count] = gk_peek(alphabet->keys + count))) count++;
     }
-    __device__ unsigned code_of(double value) const {
-        const uint64_t key = gk_letter_key(value);
-        unsigned code = key ? UNKNOWN : 0;
+    template <int N, class Code>
+    __device__ void look_up(const double (&values)[N], Code *codes) const {
+        for (int i = 0; i < N; i++) codes[i] = gk_letter_key(values[i]) ? UNKNOWN : 0;
 #pragma unroll 1
-        for (int place = 0; place < count; place++) code = key == keys[place] ? place + 1 : code;
-        return code;
+        for (int place = 0; place < count; place++)
+            for (int i = 0; i < N; i++)
+                codes[i] = gk_letter_key(values[i]) == keys[place] ? place + 1 : codes[i];
     }
 };
 
@@ -34,14 +35,16 @@ static __global__ void __launch_bounds__(RECODE_THREADS)
     known.update(alphabet);
     const int byte = int(threadIdx.x);
     const double raw = rows.type == GK_I8 ? int8_t(byte) : rows.type == GK_BOOL ? byte != 0 : byte;
-    if (!rows.mask) table[byte] = uint8_t(known.code_of(gk_prepare(&metric, &rows, 0, 0, raw)));
+    if (!rows.mask) known.look_up({gk_prepare(&metric, &rows, 0, 0, raw)}, table + byte);
     if (__syncthreads_or(byte == 0 && gk_peek(&alphabet->overflowed))) return;
 
-    const int64_t lines = gk_ceil_div(features, BYTE_LINE);
+    // Lines of wider values are shorter, so that a warp's loads touch few cache lines.
+    const int length = gk_is_byte(rows.type) ? BYTE_LINE : LINE;
+    const int64_t lines = gk_round_up(features, BYTE_LINE) / length;
     for (int64_t at = gk_thread_index() * step; at < rows.count * lines;
          at += gk_thread_count() * step) {
-        const int64_t row = at / lines, start = (at - row * lines) * BYTE_LINE;
-        uint8_t *to = codes + at * BYTE_LINE;
+        const int64_t row = at / lines, start = (at - row * lines) * length;
+        uint8_t *to = codes + at * length;
         unsigned words[8], all = 0;
         if (gk_is_byte(rows.type) && load_bytes(rows, row, start, features, words)) {
 #pragma unroll
@@ -53,19 +56,19 @@ static __global__ void __launch_bounds__(RECODE_THREADS)
             if (!(all & in_each_byte(UNKNOWN))) continue;
         }
 #pragma unroll 1
-        for (int64_t k = start; k < gk_min(start + BYTE_LINE, features); k += LINE) {
+        for (int64_t k = start; k < gk_min(start + length, features); k += LINE) {
             double values[LINE];
             read_line(metric, rows, row, k, features, values);
-            unsigned own[2] = {};
+            unsigned own[2] = {}, found[LINE];
+            known.look_up(values, found);
 #pragma unroll
             for (int i = 0; i < LINE; i++) {
-                unsigned code = known.code_of(values[i]);
-                if (code == UNKNOWN) {
-                    code = gk_letter_code(alphabet, values[i]);
-                    if (!code) return;
+                if (found[i] == UNKNOWN) {
+                    found[i] = gk_letter_code(alphabet, values[i]);
+                    if (!found[i]) return;
                     known.update(alphabet);
                 }
-                own[i / 4] |= code << i % 4 * 8;
+                own[i / 4] |= found[i] << i % 4 * 8;
             }
             *(uint2 *)(to + k - start) = {own[0], own[1]};
         }

@@ -189,6 +189,18 @@ def test_a_stray_beyond_the_sampled_features(device, order, stray):
     assert (trace.inspected < X.size) == (device == "cuda" and stray is None)
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("stray", [None, 0.5, 1e-30, 256, -257, 2.0**32, np.inf, np.nan])
+def test_a_stray_in_a_wide_type(device, order, stray):
+    X = np.asarray(whole(seeded(1), (40, 5001), -1, 1, np.float32), order=order)
+    X[6], X[7] = 0, 0
+    X[7, 4321] = stray or 0
+    with _hooks.force() as trace:
+        check_pdist(Route(device, resident=True, engine="bits"), X, "cityblock")
+    assert (trace.inspected < X.size) == (device == "cuda" and stray is None)
+
+
 def large_jobs():
     """Each product at a size that takes wide tiles on Hopper, with an odd number of panels."""
     rng = seeded()

@@ -5,6 +5,7 @@ import pytest
 from distance_inputs import keywords, seeded
 from distance_reference import check_cdist, check_matrix, check_pdist
 from routes import ISAS, Route, has_gram, resident_route
+from scipy.spatial import distance
 
 import gpukern
 from gpukern import _native
@@ -202,3 +203,19 @@ def test_a_projection_in_several_launches():
     X, options = rng.normal(size=(9000, 512)), keywords(rng, "mahalanobis", 512, True)
     result = route.cdist(X[:2], X, "mahalanobis", **options)
     check_matrix(result[:, ::499], X[:2], X[::499], "mahalanobis", options)
+
+
+@pytest.mark.gpu
+@pytest.mark.sanitize
+@pytest.mark.parametrize("order", ["C", "F"])
+@each_dtype
+def test_teams_of_readers_pack_long_splits(order, dtype):
+    X = np.asarray(seeded().random((9, 700_001), np.float32), order=order)
+    X[3] = X[4]
+    route = Route("cuda", resident=True, engine="gram")
+    tolerance = 1e-5 if dtype is np.float32 else 1e-12
+    for metric in ("euclidean", "correlation"):
+        expected = distance.pdist(X.astype(np.float64, "C"), metric)
+        actual = route.pdist(X, metric, dtype=dtype)
+        np.testing.assert_allclose(actual, expected, tolerance, atol=1e-12)
+        assert route.engines == {"gram" if has_gram("cuda", dtype) else "direct"}

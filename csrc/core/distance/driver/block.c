@@ -90,7 +90,7 @@ static gk_status make_pass(progress *state, gk_block *block, int64_t feature, bo
     }
     const int tiers = !driver->sums[0] ? 0 : driver->sums[1] ? 2 : 1;
     block->spare = driver->plan.sum_bytes - tiers * tier_bytes(driver);
-    // A loop that gives up does so at once, and would leave nothing to overlap.
+    // A loop that has given up before will likely do so again at once, with no work to overlap.
     if (!(state->gave_up >> block->loop & 1)) block->meanwhile = fetch_next, block->context = state;
 
     const gk_distance_ops *ops = call->backend->distance;
@@ -186,8 +186,8 @@ static gk_status recode_and_pass(progress *state, gk_block *block, int64_t featu
     return make_passes(state, block, feature, profile, 0);
 }
 
-// Packing reads every value anyway. So a large block of bytes is packed as bits, if a sample
-// suggests that, and packing then proves the range unless it meets a stray value.
+// Packing reads every value anyway. So a large block is packed as bits, if a sample suggests that,
+// and packing then proves the range unless it meets a stray value.
 static gk_status inspect_by_packing(progress *state, gk_block block, int64_t feature,
                                     gk_profile *profile, bool *proved) {
     enum { SAMPLED_SHARE = 64 };
@@ -197,6 +197,7 @@ static gk_status inspect_by_packing(progress *state, gk_block block, int64_t fea
     GK_TRY(gk_inspect_rows(call, driver->space, GK_B, &block.b, block.features / SAMPLED_SHARE));
     GK_TRY(gk_read_findings(call, driver->space, found));
     *profile = gk_profile_of(found + GK_B);
+    *proved = !profile->whole;
     const gk_choice choice = gk_plan_engine(&driver->plan, profile, 0, &block);
     // Codes are taken modulo 256, so a value far outside the range could pass for one inside it.
     if (choice.loop != GK_BITS_LOOP || choice.pass_features < block.features ||
@@ -229,7 +230,7 @@ static gk_status find_profile(progress *state, const gk_block *block, int64_t fe
     bool proved = false;
     if (driver->call->backend->distance->pack && !driver->plan.revisits && large &&
         block->features >= LEAST_FEATURES && block->a.type == block->b.type &&
-        gk_is_byte(block->b.type) && !cursors[GK_B]->inspected)
+        !gk_is_coded(block->b.type) && !cursors[GK_B]->inspected)
         GK_TRY(inspect_by_packing(state, *block, feature, profile, &proved));
     return proved ? GK_OK : gk_inspect_cursors(driver->call, driver->space, cursors, profile);
 }
@@ -294,7 +295,7 @@ gk_status gk_driver_compute(gk_driver *driver, const gk_consumer *consumer, int6
         const int64_t count = gk_min(plan->features, features - feature);
         GK_TRY(compute_span(&state, (gk_span){row, epilogue->rows, feature, count},
                             (gk_span){column, epilogue->columns, feature, count}));
-        // This span's buffers were marked as free before the last of its work was queued.
+        // fetch_next marked this span's buffers as free while work on them was still to be queued.
         if (state.fetched_next) GK_TRY(driver->call->backend->memory->wait(driver->call, NULL));
         state.fetched_next = false;
         feature += count;
