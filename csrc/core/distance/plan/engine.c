@@ -88,10 +88,15 @@ static gk_choice weigh(const chooser *choosing, gk_loop loop, effort work) {
     }
 
     const double passes = (double)gk_ceil_div(features, in_pass);
-    const double values = (block->nested ? columns : rows + columns) * (double)features;
+    double packed = block->nested ? columns : rows + columns;
+    // A GPU keeps packed rows for later blocks. A small last block is charged the same packing for
+    // each pair as the others, so that it chooses their loop and finds those rows.
+    if (on_gpu && plan->revisits)
+        packed = fmin(packed, pairs / (double)gk_round_up(plan->rows, panel) +
+                                  pairs / (double)gk_round_up(plan->columns, panel));
     const double seconds = passes * (rates->launch_seconds + work.extra_seconds +
                                      pairs * work.meetings * plan->rates.meeting_seconds) +
-                           values * rates->pack_seconds +
+                           packed * (double)features * rates->pack_seconds +
                            pairs * (double)gk_round_up(depth, rates->granule) / rate +
                            pairs * (double)rates->pair_features / rates->rate;
     const double favour = gk_engine_of(loop) == plan->forced ? 1e-12 : 1;
@@ -148,19 +153,9 @@ static gk_choice weigh_both_tiles(const chooser *choosing, gk_loop loop, effort 
     return faster(weigh(choosing, loop, work), weigh_thin(choosing, loop, work));
 }
 
-static bool is_whole_dot(const gk_metric *metric) {
-    return metric->finish == GK_WHOLE_DOT;
-}
-
 static bool has_unit_rows(const gk_metric *metric) {
     const gk_preparation how = metric->preparation;
     return how == GK_UNIT_LENGTH || how == GK_CENTRED_UNIT_LENGTH || how == GK_UNIT_SUM;
-}
-
-// The power of the difference that the step adds.
-static double power_of(const gk_metric *metric) {
-    if (metric->finish == GK_POWER_ROOT) return metric->p;
-    return metric->step == GK_ABS || metric->step == GK_BRAYCURTIS ? 1 : 2;
 }
 
 // Whether float32 is accurate enough, as long as the sums stay within its range.
@@ -171,7 +166,7 @@ static bool can_use_floats(const gk_block *block, const gk_profile *profile) {
     const bool exact = metric->step == GK_MAX
                            ? profile->whole && profile->highest - profile->lowest < 0x1p24
                            : metric->step == GK_UNEQUAL && gk_is_selection(metric);
-    if (!(block->epilogue.single || exact) || is_whole_dot(metric)) return false;
+    if (!(block->epilogue.single || exact) || metric->finish == GK_WHOLE_DOT) return false;
     const double widest = 0x1p20; // Of the weights, as GK_GREATEST_SUM assumes.
     if (!(metric->weights.least >= 1 / widest && metric->weights.greatest <= widest)) return false;
     // A root of a power below 1 magnifies errors, and a shared weight adds a second sum's.
@@ -187,7 +182,8 @@ static bool can_use_floats(const gk_block *block, const gk_profile *profile) {
 static void plan_guard(const gk_profile *profile, gk_block *block) {
     const gk_metric *metric = &block->metric;
     const gk_step_kind step = metric->step;
-    const double power = power_of(metric);
+    const bool linear = step == GK_ABS || step == GK_BRAYCURTIS; // In the difference.
+    const double power = metric->finish == GK_POWER_ROOT ? metric->p : linear ? 1 : 2;
     const bool whole = profile->whole && !has_unit_rows(metric);
     const bool bounded = whole && fmax(fabs(profile->lowest), fabs(profile->highest)) < 0x1p20;
     // Each term may lose 2^-126 times its weight, and a subnormal difference its whole power.
@@ -292,7 +288,7 @@ static gk_choice weigh_gram(const chooser *choosing) {
     const gk_metric *metric = &block->metric;
     const bool suits =
         metric->step == GK_SQUARE || metric->step == GK_SPLIT_SQUARE || metric->is_dot;
-    if (!suits || metric->skips || is_whole_dot(metric) || isnan(metric->weights.least))
+    if (!suits || metric->skips || metric->finish == GK_WHOLE_DOT || isnan(metric->weights.least))
         return UNABLE;
     const effort work = {1, 1, 1, 0, 0};
     return faster(weigh(choosing, GK_GRAM_DOUBLE_LOOP, work),
