@@ -10,10 +10,9 @@ from gpukern import _config, _native
 from gpukern._distance.matrix import to_matrix
 from gpukern._distance.radius import radius_neighbors
 from gpukern._genotypes import GAP, Genotypes, align
-from gpukern._inputs import bfloat16
 from gpukern._inputs.scalars import real
 from gpukern._runtime.call import Call, Progress
-from gpukern._runtime.device_array import as_operand
+from gpukern._runtime.device_array import as_numpy
 
 Numbers = NDArray[np.int64]
 
@@ -73,7 +72,7 @@ def relatives(
         device=device,
         stream=stream,
     )
-    king, second, starts = (np.asarray(as_operand(x, "a result")) for x in found)
+    king, second, starts = (as_numpy(x, "a result") for x in found)
     first = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     once = np.flatnonzero((first < second) | (others is not None))
     once = once[np.lexsort((second[once], first[once]))]
@@ -121,14 +120,9 @@ class _Calls:
         return words
 
     def _read(self, start: int, stop: int) -> NDArray[Any]:
-        read, mask = self._matrix.read, self._matrix.mask
-        block = self._matrix.values[:, start:stop]
-        if read:
-            block = read(0, len(block), start, stop - start)
-        elif not isinstance(block, np.ndarray):
-            block = block.copy_to_host(None, self._stream)
+        block = self._matrix.block(slice(None), slice(start, stop), self._stream)
         rows = slice(None) if len(self._samples) == len(block) else self._samples
-        values = np.asarray(bfloat16.widened(block[rows]))
+        values, mask = block[rows], self._matrix.mask
         if values.dtype == np.int8 and self._missing == GAP and mask is None:
             return values
         # The search has refused any value that is neither a count nor missing.

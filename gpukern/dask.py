@@ -10,8 +10,8 @@ from typing import Any, SupportsIndex
 from numpy.typing import DTypeLike
 
 from gpukern._dask import graphs, searches, sums
-from gpukern._dask.job import AnyMetric, Job
-from gpukern._distance.problem import check_k
+from gpukern._dask.job import AnyMetric, Job, SearchJob
+from gpukern._distance.problem import check_k, searched
 from gpukern._distance.radius import to_radii
 from gpukern._inputs.groups import to_codes
 from gpukern._inputs.scalars import integer
@@ -46,8 +46,7 @@ def pdist(
     >>> gpukern.dask.pdist(X, "cityblock").compute()
     array([16., 32., 16.])
     """
-    options = {"dtype": dtype, "missing": missing, "rescale": rescale, "device": device}
-    job = Job({"X": X}, metric, columns, options | {"return_counts": return_counts}, keywords)
+    job = Job({"X": X}, metric, keywords, columns, dtype, missing, rescale, device, return_counts)
     return graphs.distances(job, condensed=not square)
 
 
@@ -65,9 +64,8 @@ def cdist(
     **keywords: Any,
 ) -> Any:
     """`gpukern.cdist` of Dask arrays chunked along either or both axes, as a lazy Dask array."""
-    options = {"dtype": dtype, "missing": missing, "rescale": rescale, "device": device}
     given = {"XA": XA, "XB": XB}
-    job = Job(given, metric, columns, options | {"return_counts": return_counts}, keywords)
+    job = Job(given, metric, keywords, columns, dtype, missing, rescale, device, return_counts)
     return graphs.distances(job)
 
 
@@ -99,12 +97,10 @@ def kneighbors(
     array([1, 0, 1])
     """
     k = integer(k, "k")
-    given = {"X": X} if queries is None else {"queries": queries, "X": X}
-    options = {"dtype": dtype, "missing": missing, "rescale": rescale, "device": device}
-    job = Job(given, metric, columns, options, keywords, searching=True)
-    rows = len(job.inputs[0]), len(job.inputs[-1])
-    codes = to_codes(groups, given, rows, columns)
-    check_k(k, rows[1] - (queries is None), codes)
+    given = searched(X, queries)
+    job = SearchJob(given, metric, keywords, columns, dtype, missing, rescale, device)
+    codes = to_codes(groups, given, job.rows, columns)
+    check_k(k, job.rows[1] - (queries is None), codes)
     return searches.nearest(job, k, codes)
 
 
@@ -134,12 +130,10 @@ def radius_neighbors(
     >>> dask.compute(*gpukern.dask.radius_neighbors(X, 4))
     (array([1., 1., 4., 4.]), array([1, 0, 2, 1]), array([0, 1, 3, 4]))
     """
-    given = {"X": X} if queries is None else {"queries": queries, "X": X}
-    options = {"dtype": dtype, "missing": missing, "rescale": rescale, "device": device}
-    job = Job(given, metric, columns, options, keywords, searching=True)
-    rows = len(job.inputs[0]), len(job.inputs[-1])
-    radius = to_radii(radius, given, rows[0], columns, metric)
-    return searches.within(job, radius, to_codes(groups, given, rows, columns))
+    given = searched(X, queries)
+    job = SearchJob(given, metric, keywords, columns, dtype, missing, rescale, device)
+    radius = to_radii(radius, given, job.rows[0], columns, metric)
+    return searches.within(job, radius, to_codes(groups, given, job.rows, columns))
 
 
 def distance_sums(
@@ -159,8 +153,7 @@ def distance_sums(
 
     `groups` is read at once, since it decides the result's shape.
     """
-    given = {"X": X} if queries is None else {"queries": queries, "X": X}
-    options = {"dtype": dtype, "missing": missing, "rescale": rescale, "device": device}
-    job = Job(given, metric, columns, options, keywords, searching=True)
-    labels, sizes = number_groups(groups, X, len(job.inputs[-1]), columns)
+    given = searched(X, queries)
+    job = SearchJob(given, metric, keywords, columns, dtype, missing, rescale, device)
+    labels, sizes = number_groups(groups, X, job.rows[1], columns)
     return sums.by_group(job, labels, len(sizes))

@@ -223,7 +223,7 @@ def test_tiles_stay_small_however_rows_are_chunked():
 @pytest.mark.parametrize(
     ("call", "error", "cause"),
     [
-        (lambda X: lazy.pdist(X[0]), ValueError, "2-D"),
+        (lambda X: lazy.pdist(X[0]), ValueError, "2-dimensional"),
         (lambda X: lazy.pdist(X[X[:, 0] > 0]), ValueError, "compute_chunk_sizes"),
         (lambda X: lazy.pdist(X, "nearness"), ValueError, "nearness"),
         (lambda X: lazy.pdist(X, w=[1, 2]), ValueError, r"\bw\b"),

@@ -10,20 +10,20 @@ import dask.array as da
 import numpy as np
 from dask.base import is_dask_collection, tokenize
 from dask.utils import SerializableLock
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 import gpukern
 from gpukern._config import parse_device
 from gpukern._distance import metrics, units
 from gpukern._distance.estimate import check_enough_rows, invert
-from gpukern._distance.matrix import check_rank
+from gpukern._distance.matrix import check_rank, check_widths
 from gpukern._distance.missing import choose_code, is_needless
 from gpukern._genotypes import align, gaps
 from gpukern._genotypes.as_dask import to_dask
 from gpukern._inputs import convert, labels, stores
 from gpukern._inputs.kinds import Kind, is_scipy_sparse, kind_of
 from gpukern._inputs.numbers import to_real
-from gpukern._runtime.device_array import as_operand
+from gpukern._runtime.device_array import as_numpy, as_operand
 from gpukern._runtime.libraries import is_instance
 
 AnyMetric = str | Callable[..., Any]
@@ -38,35 +38,42 @@ class Job:
     arrays: dict[str, Any]  # w, V or VI, which tasks receive through the graph.
     options: dict[str, Any]  # The other keywords, which every task passes on.
     dtypes: list[np.dtype[Any]]  # Of the distances, and of the counts if they are asked for.
+    searching = False
 
     def __init__(
         self,
         given: dict[str, Any],
         metric: AnyMetric,
-        columns: bool,
-        options: dict[str, Any],
         keywords: dict[str, Any],
-        searching: bool = False,
+        columns: bool,
+        dtype: DTypeLike | None,
+        missing: float | None,
+        rescale: bool,
+        device: str | None,
+        return_counts: bool = False,
     ) -> None:
-        """`options` has the call's named arguments, and `keywords` the metric's."""
-        parse_device(options["device"])
+        parse_device(device)
         for name in keywords.keys() & {"out", "stream", "progress"}:
             raise TypeError(f"a lazy result takes no {name}")
         self.metric = metrics.check_metric(metric, keywords)
         given = align(given, self.metric, columns)
-        code = choose_code(options["missing"], metric, given.values())
+        code = choose_code(missing, metric, given.values())
         self.inputs = [_samples(X, name, columns, self.metric, code) for name, X in given.items()]
         for at, name in enumerate(given):
-            if check := gaps.guard(given, name, options["missing"], code):
+            if check := gaps.guard(given, name, missing, code):
                 self.inputs[at] = self.inputs[at].map_blocks(check, meta=self.inputs[at]._meta)
-        if code is np.nan and is_needless(options["missing"], [X.dtype for X in self.inputs]):
+        if code is np.nan and is_needless(missing, [X.dtype for X in self.inputs]):
             code = None
+        self.rows = len(self.inputs[0]), len(self.inputs[-1])
+        check_widths(given, self.inputs[0].shape[1], self.inputs[-1].shape[1], columns)
         labels.check_features(given, keywords, columns)
         if self.metric == "seuclidean" and keywords.get("V") is None:
-            self.inputs = _in_safe_units(self.inputs, searching)
-        self.arrays = _array_keywords(self.inputs, self.metric, keywords, searching)
+            self.inputs = _in_safe_units(self.inputs, self.searching)
+        self.arrays = _array_keywords(self.inputs, self.metric, keywords, self.searching)
         others = {name: value for name, value in keywords.items() if name not in self.arrays}
-        self.options = options | others | {"missing": code, "progress": False}
+        options = {"dtype": dtype, "missing": code, "rescale": rescale, "device": device}
+        counts = {} if self.searching else {"return_counts": return_counts}
+        self.options = options | counts | others | {"progress": False}
         self.dtypes = [result.dtype for result in self._tile_of_no_rows()]
         self.token = tokenize(self.inputs, self.metric, self.options, self.arrays)
 
@@ -84,6 +91,12 @@ class Job:
         if self.metric == "mahalanobis":  # VI's one chunk becomes its factors, which tasks share.
             return [VI.map_blocks(_factorise, meta=np.empty((0, 0))) for VI in chunked]
         return chunked
+
+
+class SearchJob(Job):
+    """For a search or sums, whose default V or VI comes from the searched rows alone."""
+
+    searching = True
 
 
 def compute_tile(metric: AnyMetric, options: dict[str, Any], a: Any, b: Any) -> Tile:
@@ -125,8 +138,7 @@ def _samples(X: Any, name: str, columns: bool, metric: AnyMetric, missing: Any) 
     if kind_of(X._meta) is Kind.SPARSE:
         dense = partial(as_operand, name=name, sparse=True)
         X = X.map_blocks(dense, meta=dense(X._meta))
-    if X.ndim != 2:
-        raise ValueError(f"{name} must be 2-D, not of shape {X.shape}")
+    check_rank(X.shape, name)
     if np.isnan(X.shape).any():
         raise ValueError(f"{name} has chunks of unknown size; call its compute_chunk_sizes()")
     for axis, sizes in enumerate(X.chunks):
@@ -166,12 +178,10 @@ def _array_keywords(
         covariance = da.atleast_2d(da.cov(rows, rowvar=False)).rechunk(-1)
         return {"VI": covariance.map_blocks(invert, searching, meta=np.empty((0, 0)))}
     names = () if callable(metric) else ("w", "V", "VI")
-    arrays = {name: keywords[name] for name in names if keywords.get(name) is not None}
     return {
-        name: value
-        if isinstance(value, da.Array)
-        else np.asarray(as_operand(value, name, real=True))
-        for name, value in arrays.items()
+        name: value if isinstance(value, da.Array) else as_numpy(value, name, real=True)
+        for name in names
+        if (value := keywords.get(name)) is not None
     }
 
 

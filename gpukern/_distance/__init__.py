@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any, SupportsIndex
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from gpukern import _native
 from gpukern._config import HOST
-from gpukern._distance.problem import Problem, check_k
+from gpukern._distance.problem import Problem, check_k, searched
 from gpukern._distance.result import (
     CONDENSED,
+    INT64,
     RECTANGLE,
     SQUAREFORM,
     allocate,
@@ -23,8 +23,6 @@ from gpukern._inputs.groups import to_codes
 from gpukern._inputs.scalars import integer
 from gpukern._runtime.call import Progress
 from gpukern._runtime.device_array import device_of
-
-_INT64 = np.dtype(np.int64)
 
 
 def pdist(
@@ -48,10 +46,10 @@ def pdist(
     Parameters
     ----------
     X : array of shape (n, features)
-        Anything NumPy converts, a GPU array, or what `genotypes` returns. That, or a Zarr or HDF5
-        array, is read in blocks.
+        Anything NumPy converts, a GPU array, or what `bits` returns. Genotypes, alignments, SciPy's
+        sparse matrices, and Zarr or HDF5 arrays are read in blocks.
     metric : str or callable
-        One of SciPy's 19 names or their aliases, "king", or a function of two rows.
+        One of SciPy's 19 names or their aliases, "negative_dot", "king", or a function of two rows.
         "nan_euclidean" is euclidean with `missing=nan`.
     out : array, optional
         Filled and returned. Floating, C-contiguous and of the result's shape; on any device.
@@ -171,7 +169,7 @@ def kneighbors(
     array([1, 0, 1])
     """
     k = integer(k, "k")
-    arrays = {"X": X} if queries is None else {"queries": queries, "X": X}
+    arrays = searched(X, queries)
     problem = Problem(arrays, metric, keywords, columns, missing, rescale, progress, device, stream)
     codes = to_codes(groups, arrays, problem.rows, columns)
     check_k(k, problem.rows[-1] - (queries is None), codes)
@@ -180,7 +178,7 @@ def kneighbors(
     wanted = result_dtype(call, problem.matrices, dtype)
     advice = "ask for fewer neighbours, or pass the queries in batches"
     working = working_dtype(wanted)
-    dtypes = [wanted, _INT64, None if wanted == working else working]
+    dtypes = [wanted, INT64, None if wanted == working else working]
     distances, indices, scratch = allocate(call, shape, dtypes, advice)
     problem.neighbours(distances if scratch is None else scratch, indices, codes)
     if scratch is not None:
@@ -206,7 +204,7 @@ def _pairwise(
         direct = result.dtype == working and is_writable_in_place(result, problem.matrices)
         if return_counts and call.on_gpu != (device_of(result) != HOST):
             direct = False  # Kernels write the distances and the counts to one device.
-    dtypes = [wanted if out is None else None, _INT64 if return_counts else None]
+    dtypes = [wanted if out is None else None, INT64 if return_counts else None]
     made, counts, scratch = allocate(call, shape, [*dtypes, None if direct else working], advice)
     result = made if result is None else result
     problem.pairwise(layout, result if direct else scratch, counts)

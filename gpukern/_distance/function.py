@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 from gpukern._distance.matrix import Matrix, check_rank
 from gpukern._distance.metrics import METRICS
 from gpukern._distance.result import CONDENSED, RECTANGLE, SQUAREFORM
-from gpukern._inputs import bfloat16
 from gpukern._inputs.groups import Codes
 from gpukern._inputs.kinds import Kind, kind_of
 from gpukern._inputs.numbers import is_real
 from gpukern._runtime.call import Progress
-from gpukern._runtime.device_array import Operand, as_operand
+from gpukern._runtime.device_array import Operand, as_numpy
 from gpukern._runtime.progress import Bar
 
 Extend = Callable[[int], tuple[Operand, Operand]]  # Makes room for more distances and indices.
@@ -26,10 +25,8 @@ Extend = Callable[[int], tuple[Operand, Operand]]  # Makes room for more distanc
 
 def read(function: Any, array: Any, name: str, columns: bool) -> Matrix:
     """The whole array on the host, in any dtype: a function may compare text, for one."""
-    if kind_of(array) is Kind.FRAME:  # Mixed columns give objects, each of its column's own type.
-        values = np.asarray(array)
-    else:
-        values = np.asarray(bfloat16.widened(as_operand(array, name, bfloat16=True, real=True)))
+    # A frame's mixed columns give objects, each of its column's own type.
+    values = np.asarray(array) if kind_of(array) is Kind.FRAME else as_numpy(array, name, real=True)
     check_rank(values.shape, name)
     if (known := METRICS.get(getattr(function, "__name__", ""))) and is_real(values.dtype):
         values = values.astype(bool if known.boolean else np.float64, copy=False)

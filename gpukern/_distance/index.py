@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -20,13 +21,13 @@ from gpukern._distance.problem import Kept, Problem
 from gpukern._distance.radius import radius_neighbors
 from gpukern._distance.result import host_memory, result_dtype
 from gpukern._genotypes import Genotypes
-from gpukern._inputs import bfloat16, labels
+from gpukern._inputs import labels
 from gpukern._inputs.bits import Bits
 from gpukern._inputs.kinds import is_scipy_sparse
 from gpukern._inputs.numbers import is_bfloat16
 from gpukern._runtime import streams
 from gpukern._runtime.call import Call, Progress
-from gpukern._runtime.device_array import DeviceArray, allocate, as_operand, device_of, transfer
+from gpukern._runtime.device_array import DeviceArray, allocate, as_numpy, device_of, transfer
 
 _PIECE = 1 << 23  # A store is read about so many values at a time.
 _MOST_DENSIFIED_BYTES = 1 << 30  # A larger sparse matrix is kept sparse, and read as a store is.
@@ -71,9 +72,8 @@ class Index:
         call, (matrix,) = problem.call, problem.matrices
         result_dtype(call, problem.matrices, dtype)
         for name in {"w", "V", "VI"} & keywords.keys():
-            if keywords[name] is not None:
-                given = as_operand(keywords[name], name, bfloat16=True, real=True)
-                keywords[name] = np.array(bfloat16.widened(given))
+            if (given := keywords[name]) is not None:
+                keywords[name] = deepcopy(given if callable(metric) else as_numpy(given, name))
         if callable(metric):
             rows: Any = np.array(matrix.values)
             matrix, formula = Matrix(rows), None
@@ -116,8 +116,10 @@ class Index:
 
     def _with(self, queries: Any, groups: Any, progress: Progress, stream: Any) -> dict[str, Any]:
         """A search runs where the rows are, unless they are on the host and its results are not."""
-        device = self._device if is_scipy_sparse(self._rows) else None
-        if device_of(self._kept.matrix.stored) == HOST and not is_scipy_sparse(self._rows):
+        device = None
+        if is_scipy_sparse(self._rows):  # They are read in blocks, by whichever device is faster.
+            device = self._device
+        elif device_of(self._kept.matrix.stored) == HOST:
             lead = self._kept.like if queries is None else queries
             device = None if Call((lead,), None, None).on_device else "cpu"
         given = {"queries": queries, "groups": groups, "progress": progress, "stream": stream}

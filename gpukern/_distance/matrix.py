@@ -1,7 +1,7 @@
 """The matrices that the distance functions give to the native code."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from gpukern._genotypes import Genotypes, gaps
 from gpukern._genotypes.plink import Bed, as_bed
-from gpukern._inputs import bfloat16, stores
+from gpukern._inputs import stores
 from gpukern._inputs.bits import Bits
 from gpukern._inputs.kinds import Kind, is_scipy_sparse, kind_of
 from gpukern._inputs.numbers import to_real
 from gpukern._runtime.call import Call
-from gpukern._runtime.device_array import Operand, device_of
+from gpukern._runtime.device_array import Operand, device_of, widened
 
 BlockReader = Callable[[int, int, int, int], NDArray[Any]]
 
@@ -57,21 +57,23 @@ class Matrix(NamedTuple):
             self.bits and self.bits._replace(transposed=not self.bits.transposed),
         )
 
+    def block(self, rows: slice, features: slice, stream: Any = None) -> NDArray[Any]:
+        """Consecutive rows and features, on the host and without their mask."""
+        values = self.values[rows, features]
+        if self.read is not None:
+            values = self.read(rows.start or 0, len(values), features.start or 0, values.shape[1])
+        elif not isinstance(values, np.ndarray):
+            values = values.copy_to_host(None, stream)
+        return np.asarray(widened(values))
+
     def checked(self, check: gaps.Check, stream: Any) -> "Matrix":
         """Has `check` see the unmasked values on the host: now, or those of a store when read."""
-        read = self.read
-
-        def seen(block: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> NDArray[Any]:
-            values = np.asarray(bfloat16.widened(block))
-            check(values if mask is None else np.where(mask, 0, values))
-            return block
-
-        if read is not None:
-            return self._replace(read=lambda *span: seen(read(*span)))
+        if (read := self.read) is not None:
+            return self._replace(read=lambda *span: check(read(*span)))
         rows, features = self.values.shape
         for start in range(0, rows, step := _CHECKED_VALUES // max(features, 1) + 1):
-            part, mask, *_ = self.some_rows(slice(start, start + step))
-            seen(part if isinstance(part, np.ndarray) else part.copy_to_host(None, stream), mask)
+            values = self.block(some := slice(start, start + step), slice(None), stream)
+            check(values if self.mask is None else np.where(self.mask[some], 0, values))
         return self
 
     def some_rows(self, rows: slice) -> "Matrix":
@@ -112,6 +114,14 @@ def to_matrix(call: Call, array: Any, name: str, columns: bool, missing: Any) ->
 def check_rank(shape: tuple[int, ...], name: str) -> None:
     if len(shape) != 2:
         raise ValueError(f"{name} must be a 2-dimensional array, but its shape is {shape}")
+
+
+def check_widths(names: Iterable[str], first: int, second: int, columns: bool) -> None:
+    if first != second:
+        raise ValueError(
+            f"{' and '.join(names)} must have the same number of "
+            f"{'rows' if columns else 'columns'} (features), not {first} and {second}"
+        )
 
 
 def _stored_matrix(store: Any, name: str, missing: Any) -> Matrix:

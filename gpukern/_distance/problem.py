@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gpukern import _native
 from gpukern._distance import function, integers, metrics, units
 from gpukern._distance.estimate import estimate
-from gpukern._distance.matrix import Matrix, to_matrix
+from gpukern._distance.matrix import Matrix, check_widths, to_matrix
 from gpukern._distance.missing import check_sentinel, choose_code, is_needless
 from gpukern._genotypes import Genotypes, align, gaps
 from gpukern._inputs import labels
@@ -84,12 +84,8 @@ class Problem:
             self.matrices = self._read_for_function(arrays, device)
 
         self.rows = self.matrices[0].values.shape[0], self.matrices[-1].values.shape[0]
-        self.features, other = self.matrices[0].values.shape[1], self.matrices[-1].values.shape[1]
-        if other != self.features:
-            raise ValueError(
-                f"{' and '.join(arrays)} must have the same number of "
-                f"{'rows' if columns else 'columns'} (features), not {self.features} and {other}"
-            )
+        self.features = self.matrices[0].values.shape[1]
+        check_widths(arrays, self.features, self.matrices[-1].values.shape[1], columns)
         if keywords or not plain:
             labels.check_features(given, keywords, columns)
 
@@ -204,6 +200,11 @@ class Problem:
                 return variances
             self.matrices = tuple(units.scaled(x, exponents) for x in self.matrices)
         return estimate(self.call, self.matrices, keyword, searching)
+
+
+def searched(X: Any, queries: Any) -> dict[str, Any]:
+    """The inputs of a search or of sums, by name."""
+    return {"X": X} if queries is None else {"queries": queries, "X": X}
 
 
 def check_k(k: int, candidates: int, codes: Codes = None) -> None:

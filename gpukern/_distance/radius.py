@@ -8,15 +8,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpukern import _native
 from gpukern._distance.metrics import canonical_name
-from gpukern._distance.problem import Problem
-from gpukern._distance.result import SURELY_FITS, host_memory, result_dtype, working_dtype
+from gpukern._distance.problem import Problem, searched
+from gpukern._distance.result import INT64, SURELY_FITS, host_memory, result_dtype, working_dtype
 from gpukern._inputs.groups import for_each_row, to_codes
 from gpukern._inputs.numbers import to_real
 from gpukern._inputs.scalars import real
 from gpukern._runtime.call import Call, Progress
 from gpukern._runtime.device_array import Operand
-
-_INT64 = np.dtype(np.int64)
 
 
 def radius_neighbors(
@@ -53,17 +51,17 @@ def radius_neighbors(
     >>> gpukern.radius_neighbors([[0], [1], [5]], 4)
     (array([1., 1., 4., 4.]), array([1, 0, 2, 1]), array([0, 1, 3, 4]))
     """
-    arrays = {"X": X} if queries is None else {"queries": queries, "X": X}
+    arrays = searched(X, queries)
     problem = Problem(arrays, metric, keywords, columns, missing, rescale, progress, device, stream)
     radius = to_radii(radius, arrays, problem.rows[0], columns, metric)
     codes = to_codes(groups, arrays, problem.rows, columns)
     call = problem.call
     wanted = result_dtype(call, problem.matrices, dtype)
     pieces = _Pieces(call, working_dtype(wanted))
-    indptr = np.zeros(problem.rows[0] + 1, _INT64)
+    indptr = np.zeros(problem.rows[0] + 1, INT64)
     try:
         problem.within(_widest(radius, wanted), indptr, pieces.extend, codes)
-        results = pieces.join(0, wanted), pieces.join(1, _INT64), _placed(call, indptr)
+        results = pieces.join(0, wanted), pieces.join(1, INT64), _placed(call, indptr)
     except MemoryError:
         if pieces.size < SURELY_FITS:
             raise
@@ -124,14 +122,14 @@ class _Pieces:
 
     @property
     def size(self) -> int:
-        return self._count * (self._dtype.itemsize + _INT64.itemsize)
+        return self._count * (self._dtype.itemsize + INT64.itemsize)
 
     def extend(self, count: int) -> tuple[Operand, Operand]:
         self._count += count
         # The system may promise more than it has, and kill the process when it is written.
         if self.size >= SURELY_FITS and not self._call.on_gpu and self.size > host_memory() // 2:
             raise MemoryError
-        piece = self._call.scratch((count,), self._dtype), self._call.scratch((count,), _INT64)
+        piece = self._call.scratch((count,), self._dtype), self._call.scratch((count,), INT64)
         if count:
             self._arrays[0].append(piece[0])
             self._arrays[1].append(piece[1])

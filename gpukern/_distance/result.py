@@ -17,7 +17,7 @@ CONDENSED, SQUAREFORM, RECTANGLE = range(3)  # gk_layout in csrc/core/distance/d
 
 SURELY_FITS = 2**28  # Bytes.
 
-_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_FLOAT32, _FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 
 
 def result_dtype(

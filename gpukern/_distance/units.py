@@ -7,8 +7,8 @@ from gpukern import _native
 from gpukern._distance.matrix import Matrix
 from gpukern._distance.metrics import Metric, Vector
 from gpukern._distance.result import RECTANGLE
-from gpukern._inputs import bfloat16
 from gpukern._runtime.call import Call
+from gpukern._runtime.device_array import as_numpy
 
 # A feature whose largest value is within 2 to this power, either way, has a variance in range or 0.
 _WIDEST_EXPONENT = 300
@@ -40,16 +40,12 @@ def find_exponents(call: Call, matrices: tuple[Matrix, ...], variances: Vector) 
 
 def scaled(matrix: Matrix, exponents: Exponents) -> Matrix:
     """The matrix in its new units, as a store. A device array is brought to the host."""
-    values = np.asarray(matrix.values if matrix.read else bfloat16.widened(matrix.values))
+    if matrix.read is None:
+        matrix = Matrix(as_numpy(matrix.values, "X"))
 
     def read(i: int, rows: int, k: int, features: int) -> Vector:
-        span = i, rows, k, features
-        block = matrix.read(*span) if matrix.read else values[i : i + rows, k : k + features]
+        block = matrix.block(slice(i, i + rows), some := slice(k, k + features))
         with np.errstate(all="ignore"):
-            return np.asarray(
-                np.ldexp(
-                    np.asarray(bfloat16.widened(block), np.float64), exponents[k : k + features]
-                )
-            )
+            return np.asarray(np.ldexp(np.asarray(block, np.float64), exponents[some]))
 
-    return Matrix(np.broadcast_to(0.0, values.shape), read=read, chunk=matrix.chunk)
+    return Matrix(np.broadcast_to(0.0, matrix.values.shape), read=read, chunk=matrix.chunk)

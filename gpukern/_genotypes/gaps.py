@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpukern._genotypes import GAP, Genotypes
 from gpukern._inputs.numbers import can_hold
+from gpukern._runtime.device_array import widened
 
 Check = Callable[[NDArray[Any]], NDArray[Any]]
 
@@ -33,7 +34,7 @@ def guard(arrays: dict[str, Any], name: str, missing: Any, code: Any) -> Check |
 
 
 def _check_counts(block: NDArray[Any], name: str, code: Any, most: int) -> NDArray[Any]:
-    values = np.ma.filled(block, 0)
+    values = np.asarray(widened(np.ma.filled(block, 0)))
     least, greatest = (np.fmin, np.fmax) if code != code else (np.minimum, np.maximum)
     for value in (extreme.reduce(values, None, initial=0) for extreme in (least, greatest)):
         if not (GAP < float(value) < most + 1 or value == code):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gpukern._genotypes import companions
 from gpukern._genotypes.selection import Selection, positions
-from gpukern._genotypes.source import GAP, Source, changed, decoded
+from gpukern._genotypes.source import OF_OTHER_ALLELE, Source, changed, decoded, numbered
 from gpukern._inputs.extras import from_extra
 
 SUFFIXES = ".pgen", ".psam", ".pvar", ".pvar.zst"
@@ -86,11 +86,8 @@ class Pgen(Source):
         if column == "variant_allele":
             alleles = [decoded(pvar.get_allele_code(k, x)) for k in every for x in (1, 0)]
             return np.array(alleles, object).reshape(-1, 2)
-        names = list(map(pvar.get_variant_chrom, every))
-        numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-        if column == "contig_id":
-            return np.array(list(map(decoded, numbers)), object)
-        return np.fromiter(map(numbers.__getitem__, names), np.int32)
+        names, contigs = numbered(list(map(pvar.get_variant_chrom, every)))
+        return np.array(list(map(decoded, names)), object) if column == "contig_id" else contigs
 
     def read(
         self, variants: Selection, samples: Selection, exchanged: NDArray[np.bool_], first: int
@@ -115,7 +112,7 @@ class Pgen(Source):
             reader.read_list(positions(variants).astype(np.uint32), counts)
             idle.append(reader)
         counts |= counts >> 7  # Its gaps are -9.
-        counts[exchanged] = np.array([2, 1, 0, GAP], np.int8)[counts[exchanged]]
+        counts[exchanged] = OF_OTHER_ALLELE[counts[exchanged]]
         return counts if np.array_equal(subset, samples) else counts[:, places]
 
 

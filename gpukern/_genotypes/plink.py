@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gpukern._genotypes import companions
 from gpukern._genotypes.counts import Genotypes
 from gpukern._genotypes.selection import Selection, as_index, bounds, positions
-from gpukern._genotypes.source import GAP, Source, changed
+from gpukern._genotypes.source import OF_OTHER_ALLELE, Source, changed, numbered
 
 _MAGIC = b"\x6c\x1b"
 _BY_SAMPLE, _BY_VARIANT = b"\x00", b"\x01"  # The byte after it.
@@ -120,9 +120,8 @@ class Fileset(Source):
     def _sites(self) -> dict[str, NDArray[Any]]:
         """The columns of chromosomes and positions, which one pass over the .bim gives."""
         names, places = companions.read_bim(self._bim, self._text(self._bim), 0)
-        numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-        contigs = np.fromiter(map(numbers.__getitem__, names), np.min_scalar_type(len(numbers)))
-        contig_ids = np.array(list(numbers), object)
+        names, contigs = numbered(names)
+        contig_ids = np.array(names, object)
         return {"contig_id": contig_ids, "variant_contig": contigs, "variant_position": places}
 
     def load(self, column: str) -> NDArray[Any]:
@@ -207,7 +206,7 @@ class Fileset(Source):
             counts = words.view(np.int8)[:, as_index(calls, 4 * start)]
         counts = counts if self.by_variant else counts.T
         if exchanged.any():
-            counts[exchanged] = np.array([2, 1, 0, GAP], np.int8)[counts[exchanged]]
+            counts[exchanged] = OF_OTHER_ALLELE[counts[exchanged]]
         return np.asarray(counts)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gpukern._inputs import labels
 from gpukern._inputs.chunks import Edges
-from gpukern._runtime.device_array import as_operand
+from gpukern._runtime.device_array import as_numpy
 from gpukern._runtime.libraries import naming
 
 Selection: TypeAlias = range | NDArray[np.int64]
@@ -24,7 +24,7 @@ def pick(given: Any, count: int, name: str, ids: Callable[[], Any]) -> Selection
         return None
     if isinstance(given, slice):
         return simplest(naming(name, lambda: range(count)[given]))
-    picks = np.asarray(as_operand(given, name))
+    picks = as_numpy(given, name)
     if picks.ndim != 1 or (picks.dtype.kind not in "biu" and picks.size):
         by_id = f"; to pick by ID, pass numpy.isin(G.{name[:-1]}_ids, ids)"
         raise TypeError(

@@ -11,6 +11,7 @@ from gpukern._genotypes.selection import Selection
 from gpukern._inputs.chunks import Edges
 
 GAP = -1
+OF_OTHER_ALLELE = np.array([2, 1, 0, GAP], np.int8)  # For each count, and last for a gap.
 
 # The columns that name variants, as VCF Zarr calls them, and what stands in for one that is absent.
 UNKNOWN: dict[str, Any] = {
@@ -30,6 +31,12 @@ def decoded(data: Any) -> str:
 def comparable(ids: Iterable[str]) -> list[str]:
     """With one spelling for each accent. IDs are kept and written in their own."""
     return [unicodedata.normalize("NFC", name) for name in ids]
+
+
+def numbered(names: list[Any]) -> tuple[list[Any], NDArray[Any]]:
+    """The distinct names in the order in which they first occur, and each name's place in those."""
+    places = {name: place for place, name in enumerate(dict.fromkeys(names))}
+    return list(places), np.fromiter(map(places.get, names), np.min_scalar_type(len(places)))
 
 
 def changed(file: object) -> ValueError:

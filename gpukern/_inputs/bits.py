@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpukern._inputs.kinds import Kind, kind_of
 from gpukern._inputs.scalars import integer
-from gpukern._runtime.device_array import as_operand
+from gpukern._runtime.device_array import as_numpy, as_operand
 from gpukern._runtime.libraries import GENERIC, library_of
 
 
@@ -36,10 +36,12 @@ class Bits:
             several = isinstance(key, slice) or np.ndim(key) == 1
             return replace(self, packed=self.packed[key]) if several else self[key, :]
         rows, columns = key
+        if rows is None:
+            return np.asarray(self)[key]
         if not isinstance(columns, slice) or columns.step is not None:
             return np.asarray(self)[key] if np.ndim(rows) else self[rows, :][..., columns][()]
         start, stop, _ = columns.indices(self.count)
-        values = np.asarray(as_operand(self.packed[rows, start // 8 : -(-stop // 8)], "packed"))
+        values = as_numpy(self.packed[rows, start // 8 : -(-stop // 8)], "packed")
         unpacked = np.unpackbits(values, -1, bitorder=self.bitorder).view(bool)
         return unpacked[..., start % 8 : start % 8 + max(stop - start, 0)]
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukern._inputs import bfloat16, labels
+from gpukern._inputs import labels
 from gpukern._inputs.kinds import Kind, kind_of
-from gpukern._runtime.device_array import as_operand
+from gpukern._runtime.device_array import as_numpy
 
 # The labels of the queries and those of the rows, as dense int32 from 0; or None without groups.
 Codes = tuple[NDArray[Any], NDArray[Any]] | None
@@ -17,12 +17,10 @@ def for_each_row(
     given: Any, name: str, owner: tuple[str, Any], count: int, columns: bool
 ) -> NDArray[Any]:
     """A host vector of any dtype, for the `count` rows of `owner`: a matrix after its name."""
-    if kind_of(given) in (Kind.FRAME, Kind.GPU_FRAME):
-        values = np.asarray(given.to_pandas() if kind_of(given) is Kind.GPU_FRAME else given)
-    else:
-        values = np.asarray(bfloat16.widened(as_operand(given, name, bfloat16=True)))
-    if isinstance(given, list | tuple) and values.dtype.kind in "SU":
-        values = np.array(given, object)  # NumPy would make text of a number or a NaN among them.
+    values = as_numpy(given.to_pandas() if kind_of(given) is Kind.GPU_FRAME else given, name)
+    # NumPy would make text of a number or a NaN beside text, and round large integers.
+    if isinstance(given, list | tuple) and values.dtype.kind in "SUf":
+        values = np.array(given, object)
     if values.shape != (count,):
         raise ValueError(
             f"{name} must have one value for each of the {count} "
@@ -59,7 +57,7 @@ def to_codes(groups: Any, arrays: dict[str, Any], rows: tuple[int, int], columns
 
 
 def _complete(values: NDArray[Any], name: str) -> NDArray[Any]:
-    if values.dtype.kind == "O":  # Comparing pandas' NA gives NA.
+    if values.dtype.kind in "OT":  # Comparing pandas' NA gives NA.
         gaps = np.array(
             [x is None or not isinstance(x == x, bool | np.bool_) or x != x for x in values]
         )

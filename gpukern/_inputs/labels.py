@@ -32,7 +32,8 @@ def check_features(arrays: dict[str, Any], keywords: dict[str, Any], columns: bo
     """For the matrices of a distance call, and the keywords that have a value for each feature."""
     if not keywords and (len(arrays) == 1 or not all(map(axes_of, arrays.values()))):
         return
-    matrices = {name: axes_of(array)[:: -1 if columns else 1] for name, array in arrays.items()}
+    order = sorted(arrays, key=lambda name: name == "queries")  # The later one is to be reindexed.
+    matrices = {name: axes_of(arrays[name])[:: -1 if columns else 1] for name in order}
     features = [(name, axes[-1]) for name, axes in matrices.items() if axes]
     features += [(name, axis) for name in ("w", "V", "VI") for axis in axes_of(keywords.get(name))]
     samples = {axes[0].name for axes in matrices.values() if axes}

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpukern._inputs import bfloat16
 from gpukern._inputs.numbers import to_real
-from gpukern._runtime.device_array import as_operand
+from gpukern._runtime.device_array import as_numpy
 
 
 def integer(value: Any, name: str) -> int:
@@ -30,5 +29,4 @@ def real(value: Any, name: str) -> float:
     """From a number, or from any library's array of no dimensions."""
     if not hasattr(value, "__float__") or getattr(value, "ndim", 0) > 0:
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
-    given = bfloat16.widened(as_operand(value, name, bfloat16=True))
-    return float(to_real(np.asarray(given), name))
+    return float(to_real(as_numpy(value, name), name))

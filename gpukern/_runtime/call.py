@@ -60,6 +60,11 @@ class Call:
             if self._asked != HOST and not self.on_device:
                 _native.describe_gpu(max(self._asked, 0))  # Raises if there is no such GPU.
 
+    @property
+    def gpu(self) -> int | None:
+        """The GPU of the arrays so far, if any is on one."""
+        return self._views[0].device if self._views else None
+
     def _follow(self, array: Any) -> bool:
         """Makes the array the lead if it is a device array."""
         array = array.packed if isinstance(array, Bits) else array
@@ -199,6 +204,12 @@ class Call:
         progress, self._progress = self._progress, False
         self.run(function, *args)
         self._progress = progress
+
+    def fall_back(self) -> bool:
+        """Sends later runs to the CPU, and says so, if the core was free to choose the device."""
+        if free := not self._views and self._choose_device() == ANY_DEVICE:
+            self._asked = HOST
+        return free
 
     def _choose_device(self) -> int:
         """For host arrays: HOST, a GPU's number, or ANY_DEVICE to leave it to the core."""

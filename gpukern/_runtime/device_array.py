@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from gpukern import _config, _native
 from gpukern._config import HOST
 from gpukern._inputs import convert
-from gpukern._inputs.numbers import is_real
+from gpukern._inputs.numbers import is_bfloat16, is_real
 from gpukern._runtime import export, libraries, streams, view
 from gpukern._runtime.libraries import Library
 from gpukern._runtime.streams import LEGACY, Stream
@@ -296,6 +296,24 @@ def as_operand(
     if not bfloat16 and operand.dtype is _native.BFLOAT16:
         raise TypeError(f"{name} cannot be used: NumPy has no bfloat16; convert it to float32")
     return operand
+
+
+def as_numpy(array: Any, name: str, **accepted: Any) -> NDArray[Any]:
+    """Anyone's array on the host, in a dtype that NumPy can compute with."""
+    return np.asarray(widened(as_operand(array, name, bfloat16=True, **accepted)))
+
+
+def widened(array: Operand) -> Operand:
+    """bfloat16, which only the distances read where it lies, as float32 on the same device."""
+    if not is_bfloat16(array.dtype):
+        return array
+    float32 = np.dtype(np.float32)
+    if isinstance(array, np.ndarray):
+        wide: Operand = np.empty_like(array, float32, subok=False)
+    else:
+        wide = allocate(array.shape, float32, array._view.device, array._view.home, array.strides)
+    transfer(wide, array, None)
+    return wide
 
 
 def _assigned(source: Any, name: str) -> Operand:

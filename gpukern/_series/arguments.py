@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from gpukern import _native
-from gpukern._inputs import bfloat16
 from gpukern._inputs.numbers import check_real, is_real
 from gpukern._inputs.scalars import integer
 from gpukern._runtime.call import Call
-from gpukern._runtime.device_array import Operand
+from gpukern._runtime.device_array import Operand, widened
 
 SCALARS = (bool, int, float, complex)  # These adapt to the other argument's dtype, as in NumPy.
 
@@ -26,7 +25,7 @@ def read_real(call: Call, array: Any, name: str) -> Operand:
     operand = read_unmasked(call, array, name, real=True)
     if not is_real(operand.dtype):
         check_real(operand.dtype, name)
-        operand = call.read(bfloat16.widened(operand), name)
+        operand = call.read(widened(operand), name)
     return operand
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpukern._distance.problem import Problem
+from gpukern._distance.problem import Problem, searched
 from gpukern._distance.result import allocate, result_dtype
 from gpukern._inputs.groups import to_codes
 from gpukern._runtime.call import Progress
@@ -46,7 +46,7 @@ def distance_sums(
            [1., 4.],
            [9., 0.]])
     """
-    arrays = {"X": X} if queries is None else {"queries": queries, "X": X}
+    arrays = searched(X, queries)
     problem = Problem(arrays, metric, keywords, columns, missing, rescale, progress, device, stream)
     labels, sizes = number_groups(groups, X, problem.rows[-1], columns)
     call, shape = problem.call, (problem.rows[0], len(sizes))

@@ -15,6 +15,7 @@ from gpukern._trees.sources import Condensed, Observations, Source, is_condensed
 
 _SCIPY_METHODS = ("centroid", "median")
 _EUCLIDEAN_METHODS = ("ward", *_SCIPY_METHODS)
+_LEAST_WARD_HEIGHT = 1e-140
 
 
 def linkage(
@@ -90,12 +91,25 @@ def linkage(
             if optimal_ordering or (callable(metric) and isinstance(source, Observations)):
                 distances = stored.on_host(source)
                 source = Condensed(distances, source.dtype, device, stream)
-            if isinstance(source, Observations) and searched.suits(source, method):
-                return searched.linkage(source, method, stages, device)
-            tree = stored.linkage(source, method, stages, device, stream)
+            tree = _merge(source, method, stages, device, stream)
+            # Unless all rows are equal, such heights come from squares that have underflowed.
+            tiny = method == "ward" and not is_condensed(y) and tree[-1, 2] < _LEAST_WARD_HEIGHT
+            if tiny and _merge(source, "single", stored.Stages(False), device, stream)[-1, 2] > 0:
+                raise ValueError(
+                    "ward linkage squares distances, and these are too small for float64 to hold "
+                    "their squares: multiply the rows by a large number"
+                )
         if optimal_ordering:
             tree = hierarchy.optimal_leaf_ordering(tree, distances)
     return np.asarray(tree)
+
+
+def _merge(
+    source: Source, method: str, stages: stored.Stages, device: str | None, stream: Any
+) -> NDArray[np.float64]:
+    if isinstance(source, Observations) and searched.suits(source, method):
+        return searched.linkage(source, method, stages, device)
+    return stored.linkage(source, method, stages, device, stream)
 
 
 def _check_metric(method: str, metric: Any) -> None:

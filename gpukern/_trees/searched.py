@@ -28,6 +28,16 @@ def suits(source: Observations, method: str) -> bool:
 def linkage(
     source: Observations, method: str, stages: Stages, device: str | None
 ) -> NDArray[np.float64]:
+    stages.span *= 2
+    try:
+        return _grow(source, method, device)
+    except MemoryError:  # The host may have the room that a GPU lacks.
+        if not source.call.fall_back():
+            raise
+    return _grow(source, method, "cpu")
+
+
+def _grow(source: Observations, method: str, device: str | None) -> NDArray[np.float64]:
     size = source.n * (_WARD_ROW_BYTES + _WARD_VALUE_BYTES * source.problem.features)
     # The system may promise more than it has, and kill the process when it is written.
     if (
@@ -41,7 +51,6 @@ def linkage(
             "clusters, more than there is room for: keep fewer features, as by PCA, or cluster a "
             "sample and place the rest with kneighbors"
         )
-    stages.span *= 2
     tree = np.empty((source.n - 1, 4))
     source.problem.tree(tree, source.dtype, METHODS.index(method))
     return tree

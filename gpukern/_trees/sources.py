@@ -51,7 +51,7 @@ class Observations:
         if self.n < 2:
             raise ValueError(f"y must have at least two observations, not {self.n}")
         self.dtype = working_dtype(result_dtype(self.call, problem.matrices, dtype))
-        if self.n == problem.features and _looks_like_distances(problem.matrices[0].values):
+        if self.n == problem.features and _looks_like_distances(problem.matrices[0]):
             # Whoever filters SciPy's own warning has imported it.
             scipys = getattr(sys.modules.get("scipy.cluster.hierarchy"), "ClusterWarning", None)
             warnings.warn(
@@ -68,8 +68,8 @@ class Observations:
 Source: TypeAlias = Condensed | Observations
 
 
-def _looks_like_distances(square: Operand) -> bool:
-    corner = np.asarray(square[:_CORNER, :_CORNER])
+def _looks_like_distances(square: Matrix) -> bool:
+    corner = square.block(slice(_CORNER), slice(_CORNER))
     if not is_real(corner.dtype) or not corner.any() or (corner < 0).any():
         return False
     return np.allclose(corner.diagonal(), 0) and np.allclose(corner, corner.T)

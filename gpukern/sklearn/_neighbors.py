@@ -20,19 +20,19 @@ from sklearn.metrics import DistanceMetric
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import gpukern
-from gpukern._distance import conventions
 from gpukern._distance.estimate import estimate
 from gpukern._distance.matrix import to_matrix
 from gpukern._distance.metrics import canonical_name, to_estimate
 from gpukern._genotypes import align
-from gpukern._inputs import bfloat16, labels
+from gpukern._inputs import labels
 from gpukern._inputs.bits import Bits
 from gpukern._inputs.convert import convert
 from gpukern._inputs.kinds import Kind, kind_of
 from gpukern._inputs.numbers import is_bfloat16, to_real
 from gpukern._inputs.scalars import integer
 from gpukern._runtime.call import Call
-from gpukern._runtime.device_array import as_operand
+from gpukern._runtime.device_array import as_numpy, widened
+from gpukern.sklearn import _conventions as conventions
 
 _POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 _OF_A_SEARCH = ("progress", "stream")  # The other keywords are an Index's.
@@ -121,7 +121,7 @@ class _Search:
         if np.ma.isMaskedArray(values):
             masked = X if np.ma.isMaskedArray(X) else values
             return validate_data(self, masked, reset=reset, skip_check_array=True)
-        wide = bfloat16.widened(values) if is_bfloat16(values.dtype) else X
+        wide = widened(values) if is_bfloat16(values.dtype) else X
         checked = validate_data(self, wide, reset=reset, ensure_all_finite=finite)
         to_real(values, "X")  # Refuses text such as "1001", which scikit-learn has just parsed.
         return checked if wide is X else values  # bfloat16 is kept, to round `missing` to it.
@@ -149,7 +149,7 @@ class _Search:
         else:
             options = {option: keywords.get(option) for option in _OF_A_SEARCH}
             parts = getattr(index, name)(queries=queries, **reach, **options)
-        distances, indices, *indptr = (np.asarray(as_operand(x, "the result")) for x in parts)
+        distances, indices, *indptr = (as_numpy(x, "the result") for x in parts)
         if indptr:
             distances, indices = _rows(distances, *indptr), _rows(indices, *indptr)
         if blanks is not None:

@@ -9,13 +9,13 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 
 import gpukern
-from gpukern._distance import conventions
 from gpukern._distance.metrics import METRICS, canonical_name, to_estimate
-from gpukern._inputs import bfloat16, labels
+from gpukern._inputs import labels
 from gpukern._inputs.convert import convert
 from gpukern._inputs.kinds import Kind, kind_of
 from gpukern._inputs.numbers import to_real
-from gpukern._runtime.device_array import as_operand
+from gpukern._runtime.device_array import as_numpy, widened
+from gpukern.sklearn import _conventions as conventions
 
 _KEEP_FLOAT32 = ("cosine", "euclidean", "l2", "nan_euclidean")  # The others give float64.
 
@@ -55,7 +55,7 @@ def pairwise_distances(
         result = gpukern.cdist(arrays[0], arrays[-1], ours, **keywords)
     else:
         result = gpukern.pdist(arrays[0], ours, square=True, **keywords)
-    distances = np.asarray(as_operand(result, "the result"))
+    distances = as_numpy(result, "the result")
     if name == "cosine":
         conventions.mend_cosines(distances, arrays, keywords)
     return distances
@@ -100,7 +100,7 @@ def _checked(X: Any, name: str, finite: bool | str, as_floats: bool) -> Any:
     if kind not in (Kind.HOST, Kind.FRAME, Kind.SPARSE) or np.ma.isMaskedArray(X):
         return X
     return check_array(
-        X if kind is Kind.SPARSE else bfloat16.widened(X),
+        X if kind is Kind.SPARSE else widened(X),
         accept_sparse=("csr", "csc"),
         dtype=(np.float64, np.float32) if as_floats else None,
         ensure_all_finite=finite,

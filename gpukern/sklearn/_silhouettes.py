@@ -7,13 +7,13 @@ import numpy as np
 from sklearn import metrics, utils
 
 import gpukern
+from gpukern._distance.matrix import to_matrix
 from gpukern._distance.metrics import canonical_name
 from gpukern._distance.missing import choose_code
 from gpukern._distance.problem import Problem
 from gpukern._distance.result import result_dtype, working_dtype
-from gpukern._inputs import bfloat16
 from gpukern._inputs.kinds import Kind, kind_of
-from gpukern._runtime.device_array import as_operand
+from gpukern._runtime.call import Call
 from gpukern._sums import number_groups
 from gpukern.sklearn._pairwise import is_left_to_sklearn, translate
 
@@ -55,7 +55,7 @@ def silhouette_score(
     if sample_size is not None:
         utils.check_scalar(sample_size, "sample_size", Integral, min_val=1)
         rows = np.sort(utils.check_random_state(random_state).permutation(len(codes))[:sample_size])
-        X, codes = _take(X, rows), codes[rows]
+        X, codes = _take(X, rows, keywords), codes[rows]
     return float(_silhouettes(X, codes, metric, keywords).mean())
 
 
@@ -67,17 +67,18 @@ def _prepare(X: Any, labels: Any, metric: str, kwds: dict[str, Any]) -> tuple[An
     return X, number_groups(labels, X, X.shape[0], False)[0], metric, keywords
 
 
-def _take(X: Any, rows: Any) -> Any:
+def _take(X: Any, rows: Any, keywords: dict[str, Any]) -> Any:
     """Some rows, in ascending order."""
     if kind_of(X) is Kind.GENOTYPES:
         return gpukern.genotypes(X, samples=rows)
     if kind_of(X) in (Kind.HOST, Kind.SPARSE):
         return X[rows]
+    matrix = to_matrix(Call((X,), None, None), X, "X", False, keywords.get("missing"))
     step = _BLOCK_VALUES // max(X.shape[1], 1) + 1
     parts = []
     for start in np.unique(rows - rows % step).tolist():
-        block = as_operand(X[start : start + step], "X", bfloat16=True)
-        parts.append(np.asarray(bfloat16.widened(block))[rows[rows - rows % step == start] - start])
+        block = matrix.block(slice(start, start + step), slice(None), keywords.get("stream"))
+        parts.append(block[rows[rows - rows % step == start] - start])
     return np.concatenate(parts)
 
 

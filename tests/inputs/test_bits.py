@@ -159,7 +159,7 @@ def test_rows_are_chosen_by_a_list_or_a_mask():
     B = gpukern.bits(np.packbits(X, 1))
     for key in ([3, 0], X[:, 0]):
         assert_array_equal(B[key].packed, np.packbits(X[key], 1))
-    for key in [(3, 9), ([0, 4], [9, 1]), (2, [1, 15])]:
+    for key in [(3, 9), ([0, 4], [9, 1]), (2, [1, 15]), None, np.s_[None, 1:3]]:
         assert_array_equal(B[key], X[key], strict=True)
 
 

@@ -30,7 +30,7 @@ def test_columns_in_another_order(device, make):
         gpukern.cdist(make("hw"), make("wh"), device=device)
     by_position = gpukern.cdist(make("hw"), np.asarray(make("wh")), device=device)
     assert_allclose(by_position, distance.cdist(X, X), 1e-12)
-    with pytest.raises(ValueError, match="queries has 'w' at position 0, where X has 'h'"):
+    with pytest.raises(ValueError, match=r"X has 'w' at position 1.*reindex queries"):
         gpukern.kneighbors(make("hw"), 1, queries=make("wx"), device=device)
 
 

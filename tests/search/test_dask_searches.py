@@ -86,7 +86,7 @@ def test_columns_and_a_callable():
     [
         (4, {}, ValueError, "3 rows"),
         (1.5, {}, TypeError, "integer"),
-        (1, {"queries": np.eye(3)}, ValueError, "features"),
+        (1, {"queries": np.eye(3)}, ValueError, "queries and X must have the same number"),
         (2, {"groups": [0, 0, 0, 1]}, ValueError, "outside its group"),
         (1, {"progress": True}, TypeError, "lazy"),
     ],

@@ -121,6 +121,26 @@ def test_integers_are_not_rounded_to_match_floats():
     assert gpukern.kneighbors(LINE, 2, queries=LINE[:1], groups=groups)[1].tolist() == [[1, 3]]
 
 
+def test_a_list_of_hashes_is_not_rounded():
+    groups = [2**63, 2**63, 2**63 + 1, 2**63 + 1, 5, 5]
+    assert gpukern.kneighbors(LINE, 1, groups=groups)[1].ravel().tolist() == [2, 2, 1, 4, 3, 3]
+
+
+def test_a_null_in_an_encoded_arrow_column_is_no_label():
+    pa = pytest.importorskip("pyarrow")
+    column = pa.chunked_array([pa.array([*"aab", None, *"cc"]).dictionary_encode()])
+    with pytest.raises(ValueError, match="no label at position 3"):
+        gpukern.kneighbors(LINE, 1, groups=column)
+
+
+@pytest.mark.skipif(not hasattr(np.dtypes, "StringDType"), reason="needs NumPy 2")
+@pytest.mark.parametrize("null", [np.nan, None])
+def test_a_null_among_numpys_strings_is_no_label(null):
+    groups = np.array([*"aab", null, *"cc"], np.dtypes.StringDType(na_object=null))
+    with pytest.raises(ValueError, match="no label at position 3"):
+        gpukern.kneighbors(LINE, 1, groups=groups)
+
+
 @pytest.mark.parametrize("dtype", ["category", "string", object])
 def test_a_series(dtype):
     pd = pytest.importorskip("pandas")

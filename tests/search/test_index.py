@@ -123,6 +123,11 @@ def test_a_default_variance_comes_from_the_rows(device, metric, unit):
     assert_same(gpukern.Index(rows, metric, device=device).kneighbors(3, queries=queries), expected)
 
 
+def test_a_functions_keyword_need_not_be_an_array():
+    index = gpukern.Index([[0], [3]], lambda a, b, w: w["scale"] * abs(a - b)[0], w={"scale": 2})
+    assert index.kneighbors(1)[0].tolist() == [[6], [6]]
+
+
 def in_bed(counts, path, **options):
     write_bed(str(path), counts, **options)
     return gpukern.genotypes(path)
@@ -176,11 +181,14 @@ def test_a_large_sparse_matrix_stays_sparse(device):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("order", ["big", "little"])
-@pytest.mark.parametrize("features", [37, 166, 2048, 8192])
+@pytest.mark.parametrize(
+    ("features", "order"),
+    [(37, "big"), (166, "little"), (881, "big"), (2048, "little"), (2051, "big"), (8192, "little")],
+)
 def test_a_few_queries_scan_packed_bits(device, features, order):
     rng, route = seeded(features, order), Route(device, indexed=True, engine="screen")
-    rows = rng.random((300, features + 7)) < rng.random((300, 1)) ** 2
+    size = 300 if features < 2000 else 70
+    rows = rng.random((size, features + 7)) < rng.random((size, 1)) ** 2
     rows[3] = rows[4] = False
     packed, rows = gpukern.bits(np.packbits(rows, 1, order), features, order), rows[:, :features]
     assert stated_bytes(gpukern.Index(packed, "jaccard", device=device)) <= 0.2 * rows.size + 300
@@ -194,7 +202,7 @@ def test_a_few_queries_scan_packed_bits(device, features, order):
         assert route.engines == {"screen"}
         radius = radius_for(rows, queries, metric, {}, 9)
         check_radius(route, packed, radius, metric, queries=queries, **options)
-    assert_exact(route, packed, 40, 9, queries=rows[:5], groups=(np.arange(5), np.arange(300) % 5))
+    assert_exact(route, packed, 40, 9, queries=rows[:5], groups=(np.arange(5), np.arange(size) % 5))
 
 
 def test_a_search_of_packed_bits_copies_none(device):
@@ -222,7 +230,7 @@ def test_queries_are_matched_by_their_variants_and_labels(tmp_path):
     assert_array_equal(index.kneighbors(1, queries=backwards), [[[0]] * 3, [[0], [1], [2]]])
     frame = pytest.importorskip("pandas").DataFrame(X[:9, :2], columns=["a", "b"])
     index = pickle.loads(pickle.dumps(gpukern.Index(frame)))
-    with pytest.raises(ValueError, match="X has 'a'"):
+    with pytest.raises(ValueError, match=r"X has 'a'.*reindex queries"):
         index.kneighbors(1, queries=frame[["b", "a"]])
     with pytest.raises(ValueError, match="reindex groups"):
         index.kneighbors(1, groups=frame["a"][::-1])

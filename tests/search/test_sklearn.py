@@ -236,6 +236,15 @@ def test_every_metric_has_scikit_learns_values(device, metric, hold):
             assert_allclose(listed, np.where(matrix <= radius, matrix, -1), atol=1e-7)
 
 
+def test_braycurtis_of_integers_is_that_of_floats():
+    """scikit-learn's trees agree. Its brute search takes SciPy's formula, for integers alone."""
+    signed = whole(seeded(), (30, 6), -3, 3)
+    found = ours.NearestNeighbors(metric="braycurtis").fit(signed).kneighbors()[0]
+    for rows, algorithm in [(signed, "ball_tree"), (signed.astype(float), "brute")]:
+        theirs = neighbors.NearestNeighbors(metric="braycurtis", algorithm=algorithm).fit(rows)
+        assert_allclose(found, theirs.kneighbors()[0], rtol=1e-12)
+
+
 def test_a_sample_of_zeros_is_within_a_cosine_radius_of_exactly_one():
     pair = both("RadiusNeighborsTransformer", metric="cosine")
     graphs = [each.fit_transform(X * (np.arange(len(X)) != 7)[:, None]) for each in pair]

@@ -80,6 +80,12 @@ def test_scores_of_any_input(device, size, tmp_path):
     assert ours.silhouette_score(square, LABELS, metric="precomputed", **options) == expected
 
 
+def test_a_sample_of_a_store_with_masked_values():
+    masked, options = np.ma.masked_greater(X, 2), {"sample_size": 40, "random_state": 3}
+    found = ours.silhouette_score(Sliceable(masked), LABELS, missing=np.nan, **options)
+    assert found == pytest.approx(ours.silhouette_score(masked, LABELS, **options), abs=1e-12)
+
+
 def test_gaps(device):
     gappy = np.where(X > 2, np.nan, X)
     square = gpukern.pdist(gappy, "nan_euclidean", square=True)

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from distance_inputs import seeded
+from distance_inputs import Sliceable, seeded
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from scipy.spatial import distance
@@ -80,6 +80,8 @@ def test_a_square_matrix_of_distances_brings_scipys_warning(device, recwarn):
     assert not recwarn
     with pytest.warns(hierarchy.ClusterWarning, match="pass gpukern.squareform"):
         gpukern.linkage(gpukern.to_device(distance.squareform(Y), device=device))
+    with pytest.warns(hierarchy.ClusterWarning, match="pass gpukern.squareform"):
+        gpukern.linkage(Sliceable(distance.squareform(Y)), device=device)
 
 
 def test_without_scipy(monkeypatch):

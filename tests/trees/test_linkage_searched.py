@@ -213,6 +213,17 @@ def test_overflow_in_a_merge_is_an_error(device, scale):
         gpukern.linkage(FLOATS * scale, "ward", device=device)
 
 
+@pytest.mark.parametrize("searches", [True, False])
+def test_ward_refuses_rows_whose_squared_distances_underflow(device, searches, monkeypatch):
+    if not searches:
+        monkeypatch.undo()
+    with pytest.raises(ValueError, match="too small for float64"):
+        gpukern.linkage(FLOATS * 1e-200, "ward", device=device)
+    assert not gpukern.linkage(np.full((50, 3), 1e-200), "ward", device=device)[:, 2].any()
+    tree = gpukern.linkage(FLOATS * 2.0**-400, "ward", device=device)
+    np.testing.assert_allclose(tree[:, 2] * 2.0**400, hierarchy.linkage(FLOATS, "ward")[:, 2])
+
+
 @both_methods
 def test_each_allocation_may_fail(device, method):
     X = np.r_[FLOATS[-60:], np.geomspace(100, 200, 130)[:, None] * np.ones(6), FLOATS[-3:]]
@@ -225,6 +236,21 @@ def test_each_allocation_may_fail(device, method):
         if not fault.fired:
             break
     assert nth > 10
+
+
+@both_methods
+@pytest.mark.parametrize("nth", [1, 2, 9])
+def test_without_room_the_cpu_takes_over_unless_a_device_was_named(device, method, nth):
+    X = seeded().normal(size=(20_000 if device == "cuda" else 200, 16))
+    expected = linkage(device, X, method)
+    with _hooks.force() as trace:
+        gpukern.linkage(X, method)
+    assert {name.partition(":")[0] for name in trace.devices} == {device}  # Its own choice.
+    with _hooks.fail_allocation(nth), _hooks.force() as trace:
+        assert_allclose(gpukern.linkage(X, method), expected, rtol=1e-12)
+    assert "cpu" in trace.devices
+    with _hooks.fail_allocation(nth), pytest.raises(MemoryError):
+        gpukern.linkage(X, method, device=device)
 
 
 @both_methods

@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from gpukern._distance import cdist
 from gpukern._distance.metrics import canonical_name
-from gpukern._inputs import bfloat16
 from gpukern._inputs.kinds import is_scipy_sparse
-from gpukern._runtime.device_array import as_operand
+from gpukern._runtime.device_array import as_numpy
 
 _NAMES = {"infinity": "chebyshev", "p": "minkowski", "sokalmichener": "rogerstanimoto"}
 
@@ -58,10 +57,10 @@ def recode(
     if name == "braycurtis" and any(_has_negatives(X, keywords) for X in arrays):
         # SciPy divides by the sum of |x + y|, and scikit-learn by that of |x| + |y|. They agree
         # once the positive and the negative part of each feature are features of their own.
-        signed = (_on_host(X).astype(np.float64) for X in arrays)
+        signed = (as_numpy(X, "X").astype(np.float64) for X in arrays)
         arrays = [np.hstack([X, -X]).clip(0) for X in signed]
         if keywords.get("w") is not None:
-            keywords = keywords | {"w": np.tile(_on_host(keywords["w"]), 2)}
+            keywords = keywords | {"w": np.tile(as_numpy(keywords["w"], "w"), 2)}
     return arrays, keywords
 
 
@@ -69,7 +68,9 @@ def find_blank_samples(X: Any, metric: Any, keywords: dict[str, Any]) -> Any:
     """A boolean for each sample, or None if the metric has no convention for them."""
     if callable(metric) or (name := canonical_name(metric)) not in _FROM_BLANK:
         return None
-    return _find_blanks(X, name, keywords)
+    if name == "correlation":  # Measuring against a fixed row works wherever `X` lives.
+        return np.isnan(_measure(X, np.linspace(0, 1, X.shape[1]), name, keywords))
+    return _measure(X, np.zeros(X.shape[1]), "chebyshev", keywords) == 0
 
 
 def mend_neighbours(
@@ -107,18 +108,10 @@ def mend_neighbours(
 
 def mend_cosines(distances: NDArray[Any], arrays: list[Any], keywords: dict[str, Any]) -> None:
     """The same for a matrix of cosine distances, among one array or between two."""
-    options = {name: value for name, value in keywords.items() if name != "out"}
-    blanks = [_find_blanks(X, "cosine", options) for X in arrays]
+    blanks = [find_blank_samples(X, "cosine", keywords) for X in arrays]
     distances[blanks[0]] = distances[:, blanks[-1]] = 1
     if len(arrays) == 1:
         np.fill_diagonal(distances, 0)
-
-
-def _find_blanks(X: Any, name: str, keywords: dict[str, Any]) -> NDArray[np.bool_]:
-    """Measures each sample against a fixed row, which works wherever `X` lives."""
-    if name == "correlation":
-        return np.asarray(np.isnan(_measure(X, np.linspace(0, 1, X.shape[1]), name, keywords)))
-    return np.asarray(_measure(X, np.zeros(X.shape[1]), "chebyshev", keywords) == 0)
 
 
 def _has_negatives(X: Any, keywords: dict[str, Any]) -> bool:
@@ -127,22 +120,16 @@ def _has_negatives(X: Any, keywords: dict[str, Any]) -> bool:
     # jensenshannon is infinite for a row with a negative value, and otherwise only for a blank.
     where = keywords | {"w": None}
     infinite = np.isinf(_measure(X, np.ones(X.shape[1]), "jensenshannon", where))
-    return bool((infinite & ~_find_blanks(X, "braycurtis", where)).any())
+    return bool((infinite & ~find_blank_samples(X, "braycurtis", where)).any())
 
 
 def _measure(X: Any, row: NDArray[Any], metric: str, keywords: dict[str, Any]) -> NDArray[Any]:
-    out = np.empty((X.shape[0], 1))
-    options: dict[str, Any] = keywords | {"dtype": None, "progress": False}
-    cdist(X, [row], metric, out=out, **options)
-    return out[:, 0]
+    options: dict[str, Any] = {"out": np.empty((X.shape[0], 1)), "dtype": None, "progress": False}
+    return np.ravel(cdist(X, [row], metric, **keywords | options))
 
 
 def _as_booleans(X: Any) -> Any:
     if "bool" in str(getattr(X, "dtype", "")):
         return X
     # SciPy's comparison sorts the indices of its operand.
-    return (X.tocsr(copy=True) if is_scipy_sparse(X) else _on_host(X)) != 0
-
-
-def _on_host(X: Any) -> NDArray[Any]:
-    return np.asarray(bfloat16.widened(as_operand(X, "X", bfloat16=True)))
+    return (X.tocsr(copy=True) if is_scipy_sparse(X) else as_numpy(X, "X")) != 0
