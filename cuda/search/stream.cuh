@@ -43,12 +43,14 @@ static __device__ __forceinline__ int first_panel(const gk_stream_job &job) {
     return int(blockIdx.y) * job.panels_per_block;
 }
 
-// The block's n-th panel.
+// The block's n-th visit, and its n-th panel.
+static __device__ __forceinline__ gk_neighbour &gk_visit_at(const gk_stream_job &job, int n) {
+    const int64_t list = blockIdx.x * STREAM_QUERIES / GK_QUERY_PANEL;
+    return job.visits.entries[list * job.visits.capacity + (blockIdx.y + n * gridDim.y)];
+}
+
 static __device__ __forceinline__ int panel_at(const gk_stream_job &job, int n) {
-    if (!job.visits.count) return first_panel(job) + n;
-    const gk_neighbour *list =
-        job.visits.entries + blockIdx.x * STREAM_QUERIES / GK_QUERY_PANEL * job.visits.capacity;
-    return int(list[blockIdx.y + n * gridDim.y].index);
+    return job.visits.count ? int(gk_visit_at(job, n).index) : first_panel(job) + n;
 }
 
 static __device__ __forceinline__ int panels_of_block(const gk_stream_job &job) {
@@ -219,7 +221,7 @@ static __device__ __forceinline__ void gk_stream_rows(const gk_stream_job &job, 
         else
             take_scores<KIND, false>(sums, staged_terms[last], nullptr, own, take);
         release(step - 1);
-        finish(panel_at(job, panel));
+        finish(panel < HOPPER_THREADS ? staged_panels[panel] : panel_at(job, panel));
     }
 }
 

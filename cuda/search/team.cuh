@@ -210,13 +210,12 @@ struct gk_team {
             if (screen.metric.is_dot) {
 #pragma unroll
                 for (int i = 0; i < LINE; i++) terms[i] *= -others[i];
+            } else if (screen.metric.step == GK_SQUARE) {
+#pragma unroll
+                for (int i = 0; i < LINE; i++) terms[i] -= others[i], terms[i] *= terms[i];
             } else {
 #pragma unroll
                 for (int i = 0; i < LINE; i++) terms[i] = fabs(terms[i] - others[i]);
-            }
-            if (screen.metric.step == GK_SQUARE) {
-#pragma unroll
-                for (double &term : terms) term *= term;
             }
             total += weigh(k, terms);
         });

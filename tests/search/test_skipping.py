@@ -69,10 +69,10 @@ def test_against_sorting_all_distances(skipping, shape):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("limit", [None, 2**20])
-def test_ties_go_to_the_lower_index(skipping, limit):
+@pytest.mark.parametrize(("limit", "dtype"), [(None, np.float32), (2**20, np.float64)])
+def test_ties_go_to_the_lower_index(skipping, limit, dtype):
     rng = seeded()
-    X = whole(rng, (1100, 2), 0, 20, np.float64)
+    X = whole(rng, (1100, 2), 0, 20, dtype)
     X[rng.random(len(X)) < 0.3] = 7
     X[::50], X[3, 0], X[800, 0] = np.nan, np.inf, 1e6
     if limit and (skipping.device, skipping.engine) == ("cuda", "skipping screen"):

@@ -102,6 +102,7 @@ GK_INLINE int64_t gk_value_bits(gk_screen_kind kind) {
     return gk_is_of_bits(kind) ? 1 : kind == GK_HALF_SCREEN ? 16 : 8;
 }
 
+// The limits of the `scan` and `assign` operations below.
 enum { GK_MOST_SCANNED_QUERIES = 3 };
 enum { GK_MOST_ASSIGNED_ROWS = 4096, GK_LEAST_ASSIGNED_QUERIES = 1 << 14 };
 
@@ -220,12 +221,13 @@ typedef struct gk_search_ops {
     gk_status (*find_frame)(gk_call *call, const gk_screen *screen);
     gk_status (*pack)(gk_call *call, const gk_screen *screen, const gk_screen_side *side);
     // Sets the limits from the k-th least minimum of the bins, and makes the lists' `bounds`
-    // infinite; or if `k` is 0, from those bounds.
+    // infinite; or if `k` is 0, from those bounds. Without `bounds` it tightens earlier limits, and
+    // lowers the size of each visit to the least among the candidates that those leave it.
     gk_status (*bound)(gk_call *call, const gk_screen *screen, int64_t k, double *bounds);
     // Lists the positions within the limits, among the rows' first `panels`. List 0 is that of
-    // query `first`, which starts a panel of queries.
+    // query `first`, which starts a panel of queries. It notes any overflow in the selection.
     gk_status (*collect)(gk_call *call, const gk_screen *screen, int64_t first, int64_t panels,
-                         const gk_lists *lists);
+                         const gk_selection *selection);
     // Turns each listed position into its row and distance, or into a vacant place if the
     // selection does not want the pair. List 0 is that of query `first`. If the screen is folded,
     // the candidates end at the lists' marks, and may have overflowed.

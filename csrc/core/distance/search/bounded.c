@@ -31,13 +31,17 @@ static gk_status collect(walk *state, int64_t first, int64_t end, int64_t stride
     gk_collector *collector = state->collector;
     const int64_t start = first / collector->panel * collector->panel;
     const int64_t stop = gk_min(gk_round_up(end, collector->panel), state->band.lists.count);
-    const gk_selection selection = selection_of(state, start, stop);
+    gk_selection selection = selection_of(state, start, stop);
+    selection.overflowed = state->band.overflowed;
     // A band may be collected twice, so progress restarts from the queries that are answered.
     count_answered(state->search);
     collector->whole = end - first == state->band.lists.count && stride == 1;
     GK_TRY(collector->collect(collector, start, stride, &selection));
-    *lengths = (gk_lengths){.longest = collector->capacity};
-    if (!collector->fills) GK_TRY(gk_band_measure(call, &state->band, first, end, lengths));
+    *lengths = (gk_lengths){.longest = state->band.lists.capacity};
+    int64_t overflowed = true;
+    if (collector->notes)
+        GK_TRY(gk_copy_words(call, &overflowed, GK_HOST, selection.overflowed, call->device, 1));
+    if (overflowed) GK_TRY(gk_band_measure(call, &state->band, first, end, lengths));
     return gk_poll(call);
 }
 

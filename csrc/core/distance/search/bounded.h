@@ -19,7 +19,7 @@ struct gk_collector {
     int64_t patches;  // If at most so many lists overflow, only their panels are collected again.
     // If a band's candidates are more than this share of its pairs, the walk is given up there.
     double dearest_share;
-    bool fills;   // Every list comes out exactly full, so their lengths need not be read.
+    bool notes;   // `collect` notes any overflow, and the lengths are read only after one.
     bool whole;   // Set for `collect`: all the band's lists are being filled, from all the rows.
     bool gave_up; // `collect` may set this too, and leave its lists unfinished.
 

@@ -46,10 +46,11 @@ static gk_status collect(gk_collector *collector, int64_t first, int64_t stride,
 }
 
 static gk_kd_job job_for(const gk_search *search) {
-    return (gk_kd_job){.screen = {.metric = search->job->metric, .single = search->result.single},
-                       .tree = {{.count = search->rows}, search->labels[GK_B], GK_POINT_LEAF},
-                       .k = search->k,
-                       .allowance = search->skips.allowance};
+    return (gk_kd_job){
+        .screen = {.metric = search->job->metric, .single = search->result.single},
+        .tree = {{.count = search->rows}, search->labels[GK_B], .leaf = GK_POINT_LEAF},
+        .k = search->k,
+        .allowance = search->skips.allowance};
 }
 
 // Brings the weights and the rows to the back end.
@@ -101,7 +102,7 @@ gk_status gk_search_descending(gk_search *search) {
     descender self = {.collector = {.panel = 1,
                                     .capacity = search->k,
                                     .dearest_share = 1,
-                                    .fills = search->k > 0,
+                                    .notes = search->k > 0,
                                     .start = start,
                                     .collect = collect},
                       .search = search,

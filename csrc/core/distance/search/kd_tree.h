@@ -8,9 +8,9 @@
 #include "core/distance/epilogue/rooted.h"
 #include "core/distance/search/bounds.h"
 
-// The rows in a leaf, unless it is a panel of the screen; and the label of a node that has several.
-enum { GK_POINT_LEAF = 16, GK_MIXED = INT32_MIN };
-enum { GK_ROW_TERMS = 4 }; // Dealing with a row takes as long as reading so many more features.
+enum { GK_POINT_LEAF = 16 };   // The rows in a leaf for descents. The screen's leaves are panels.
+enum { GK_MIXED = INT32_MIN }; // The label of a node whose rows are not all of one group.
+enum { GK_ROW_TERMS = 4 };     // Dealing with a row takes as long as reading so many more features.
 enum { GK_RANKED_TOGETHER = 16 }; // Neighbouring items of GK_RANK have so many panels of rows.
 
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
     int32_t *lowest, *labels;    // Each node's lowest row, and the label that all its rows have.
 } gk_kd_tree;
 
-// A stage does one thing for each of many items, in any order. see gk_run_stage and descend.h.
+// A stage does one thing for each of many items, in any order: see gk_run_stage and descend.h.
 // GK_SPLIT is the back end's own. It moves the lesser keys of each node's list into its first half.
 typedef enum {
     GK_MAP,
@@ -48,8 +48,8 @@ struct gk_kd_job {
 
     gk_selection selection;
     int64_t k;
-    gk_lists spent;   // Its one length counts visits, and descents stop once that is beyond
-    double allowance; // this.
+    gk_lists spent;   // Only its first length is used, to count the visits of all descents.
+    double allowance; // They stop once that count is beyond this.
 };
 
 // A power of two of a warp's lanes may share an item, each calling with its own number.
@@ -59,7 +59,7 @@ typedef struct {
 
 // A loop over the features of `job` that are the share of the lane `of`.
 #define GK_FOR_FEATURES(f)                                                                         \
-    for (int64_t f = of.lane; (f) < job->screen.metric.features; (f) += of.lanes)
+    GK_UNROLL(4) for (int32_t f = of.lane; (f) < (int)job->screen.metric.features; (f) += of.lanes)
 
 GK_INLINE double gk_kd_value(const gk_kd_job *job, int64_t row, int64_t feature) {
     const double raw = gk_raw(&job->tree.rows, row, feature);
@@ -75,13 +75,12 @@ GK_INLINE int64_t gk_kd_row(const gk_kd_job *job, int64_t position) {
 }
 
 // A node has each feature's least value that is not NaN, and then each greatest. Panels also have
-// a ball's centre and then its radius, and are interleaved, since many are compared at once.
+// a ball's centre and then its radius, and are interleaved and padded, to compare many at once.
 GK_INLINE double *gk_box_at(const gk_kd_job *job, const gk_kd_tree *tree, int64_t node, int part,
                             int64_t feature) {
     const int64_t features = job->screen.metric.features, at = part * features + feature;
     if (tree->points) return tree->boxes + 2 * node * features + at;
-    return tree->boxes + node +
-           at * ((2LL << tree->depth) + GK_RANKED_TOGETHER); // Padded, for the caches.
+    return tree->boxes + node + at * ((2LL << tree->depth) + GK_RANKED_TOGETHER);
 }
 
 GK_INLINE void gk_map_row(const gk_kd_job *job, int64_t row, gk_lanes of) {
@@ -98,6 +97,7 @@ GK_INLINE void gk_map_row(const gk_kd_job *job, int64_t row, gk_lanes of) {
         sums.second = gk_join_lanes(GK_ABS, second, of.lanes);
         if (pass == 0) shift = sums.first / metric->weights.total;
     }
+    // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): only rows with maps have this stage.
     if (of.lane == 0) ((gk_row_map *)job->tree.rows.maps)[row] = gk_unit_map(metric, shift, sums);
 }
 

@@ -213,18 +213,18 @@ static gk_status fold(gk_screener *self, const gk_selection *selection) {
     const gk_lists *lists = &selection->lists;
     gk_screen folded = self->screen;
     folded.rows = folded.queries, folded.folded = true;
-    GK_TRY(self->ops->collect(call, &folded, 0, panels_of(self, 1), lists));
+    GK_TRY(self->ops->collect(call, &folded, 0, panels_of(self, 1), selection));
     GK_TRY(gk_mark_lists(call, lists));
     GK_TRY(self->ops->refine(call, &folded, 0, selection, lists->capacity));
     return call->backend->memory->zero(call, lists->marks, 8 * lists->count);
 }
 
-// The queries are out of order, so it takes the whole band. Lists that are not asked for have no
-// room.
+// Collects and refines for a screen that skips. Its queries are in their tree's order, so it always
+// takes the whole band. Lists that were not asked for have no room, and so keep nothing.
 static gk_status visit(gk_screener *self) {
-    const gk_selection all = gk_selection_at(self->search, self->lists->lists, self->row);
-    GK_TRY(
-        self->ops->collect(self->search->call, &self->screen, 0, panels_of(self, 1), &all.lists));
+    gk_selection all = gk_selection_at(self->search, self->lists->lists, self->row);
+    all.overflowed = self->lists->overflowed;
+    GK_TRY(self->ops->collect(self->search->call, &self->screen, 0, panels_of(self, 1), &all));
     return self->ops->refine(self->search->call, &self->screen, 0, &all, all.lists.capacity);
 }
 
@@ -238,8 +238,7 @@ static gk_status collect(gk_collector *collector, int64_t first, int64_t stride,
     const bool folds = self->folds && collector->whole;
     if (folds != self->folded) GK_TRY(reorder_queries(self, folds));
     if (folds) return fold(self, selection);
-    return self->ops->collect(call, &self->screen, first, panels_of(self, stride),
-                              &selection->lists);
+    return self->ops->collect(call, &self->screen, first, panels_of(self, stride), selection);
 }
 
 static gk_status refine(gk_collector *collector, int64_t first, const gk_selection *selection,
@@ -249,7 +248,7 @@ static gk_status refine(gk_collector *collector, int64_t first, const gk_selecti
     return self->ops->refine(self->search->call, &self->screen, first, selection, longest);
 }
 
-// Until too many rows are candidates. The first band is small, so that hard data wastes little.
+// Assigns ever larger bands, until one has too many candidates. Hard data thus wastes little.
 static gk_status assign(gk_screener *self) {
     gk_search *search = self->search;
     gk_screen *screen = &self->screen;

@@ -10,6 +10,7 @@ enum {
     LEAST_SCANNED_ROWS = 4096,        // A warp scans a row, so fewer would leave a GPU idle.
     LEAST_CPU_SCANNED_FEATURES = 256, // To repay a row's fixed cost.
     PREVIEW = 16,                     // One row in so many foretells the lengths of the lists.
+    READ_LENGTHS = 1 << 14,           // The lengths of more lists would keep a GPU waiting.
     LEAST_TASKS = 512,                // To fill a GPU.
     LEAST_FUSED_PAIRS = 1 << 16,      // To repay finding the frame.
     FEW_FUSED_QUERIES = 32,           // Too few to give each thread its own.
@@ -107,6 +108,7 @@ static bool plan_steps(gk_screener *self) {
     if (!self->search->k && self->search->rows >= 8 * PREVIEW * GK_SCREEN_PANEL)
         self->collector.preview = PREVIEW;
     if (!self->search->k) return true;
+    self->collector.notes = is_forced(self->search->call) || self->search->queries > READ_LENGTHS;
     const bool loose = screen->kind == GK_BYTE_SCREEN;
     const int64_t k = self->k, panels = gk_ceil_div(self->search->rows, GK_SCREEN_PANEL);
     if (self->skips) { // Each thread block is a run, and all the panels that matter are sampled.
@@ -157,7 +159,7 @@ static bool plan_fused(gk_screener *self) {
     const int64_t k = search->k, features = self->screen.metric.features;
     const bool coarse = self->screen.kind == GK_COARSE_SCREEN;
     collector->dearest_share = 1 / (coarse ? FUSED_FINER_PAIRS : FUSED_EXACT_PAIRS);
-    // Giving up an index's rows means rounding them again, as dear as measuring each twice.
+    // To give up an index's rounded rows means rounding all anew, at two measurements' cost a row.
     if (self->kept) collector->dearest_share += 2 / (double)search->queries;
     if (!k && search->rows >= PREVIEW * GK_SCREEN_PANEL) collector->preview = PREVIEW;
     // A list holds the k nearest so far, and the candidates that await measuring. The distances of
@@ -195,7 +197,8 @@ static bool can_scan_bits(const gk_search *search) {
            gk_fetch_bytes(search->call, &search->job->b) == 0;
 }
 
-// False unless lists would cost more than the scores do, while the screen rules out most rows.
+// Assigning pays if the rows are so few that lists would cost more than scoring them does, and yet
+// enough for the screen to rule most of them out.
 static bool plan_assigning(gk_screener *self) {
     const gk_search *search = self->search;
     self->collector.dearest_share = 1 / ASSIGNED_EXACT_PAIRS;

@@ -53,9 +53,8 @@ static double visits_of(const gk_search *search, int64_t i, const double *distan
                         double leaf, double radii) {
     const gk_job *job = search->job;
     const int64_t stride = search->rows / gk_max(count, 1);
-    const double root = 1 / (double)job->metric.features, radius = search->radii ? search->radii[i]
-                                                                   : search->k   ? 0
-                                                                                 : search->radius;
+    const double root = 1 / (double)job->metric.features;
+    const double radius = search->radii ? search->radii[i] : search->k ? 0 : search->radius;
     const double power = job->metric.step == GK_SQUARE && job->metric.finish != GK_ROOT ? 2 : 1;
     double nearest = INFINITY, within = 0;
     for (int64_t j = 0; j < count; j++)
@@ -75,12 +74,10 @@ static double visits_of(const gk_search *search, int64_t i, const double *distan
 static gk_status expect_visits(const gk_search *search, double affordable, double *visits) {
     gk_call *call = search->call;
     const gk_job *job = search->job;
-    int64_t shape[2] = {
-        gk_min(search->queries, PROBES),
-        (int64_t)fmin(fmin(affordable / PROBES, MOST_SAMPLE), (double)search->rows)};
+    const int64_t most = (int64_t)fmin(affordable / PROBES, MOST_SAMPLE);
+    int64_t shape[2] = {gk_min(search->queries, PROBES), gk_min(most, search->rows)};
     if (call->memory_limit) shape[GK_B] = gk_min(shape[GK_B], call->memory_limit / PROBES / 32);
-    const bool evident =
-        search->k && job->metric.features <= 3; // No rows are much worse than even ones.
+    const bool evident = search->k && job->metric.features <= 3; // Even rows are about the worst.
     if (evident || shape[GK_B] < LEAST_SAMPLE || job->a.read || job->b.read) shape[GK_B] = 0;
     const int64_t strides[2] = {search->queries / shape[GK_A],
                                 search->rows / gk_max(shape[GK_B], 1)};
@@ -117,28 +114,30 @@ gk_status gk_plan_skipping(gk_search *search, const gk_screen_kind *screen) {
     const double spare =
         seconds - log2(1 + ordered / GK_POINT_LEAF) *
                       (cost->level_seconds + ordered * (read + cost->split_terms * term));
+
+    // The factors are measured. A descent also pays for the rows that pass through its heap.
+    const double heap = 2 * k * log2(k + 1), breadth = fmin(features, 8) / 2;
+    const double visit =
+        read * fmax(gk_step_cost(rates.steps + GK_DOUBLE_LOOP, &job->metric) / 4, 1);
+    const double by_all = fmax(queries, cost->least_queries) * visit * (k > 0 ? 1 : 2);
+    const bool screens = screen && !gk_is_of_bits(*screen);
+    const bool risks = screens && spare > (1 - RISKED_SHARE) * seconds;
+    if (!forced && !risks && heap * breadth * by_all > spare) return GK_OK; // Whatever the rows.
     double visits[2] = {0, 0};
-    if (spare < 0 && !forced) return GK_OK;
     GK_TRY(expect_visits(search,
                          (SAMPLE_SHARE * seconds - cost->sample_seconds) /
                              (SAMPLED_PAIR_SECONDS + 4 * features * term),
                          visits));
 
-    // The factors are measured. A descent also pays for the rows that pass through its heap.
-    const double descent = (visits[0] + 2 * k * log2(k + 1)) * fmin(features, 8) / 2;
-    const double visit =
-        read * fmax(gk_step_cost(rates.steps + GK_DOUBLE_LOOP, &job->metric) / 4, 1);
-    const double descending =
-        fmax(queries, cost->least_queries) * descent * visit * (k > 0 ? 1 : 2);
-    // A screen that skips takes pairs from both sides, and on a GPU takes them twice for a `k`.
+    const double descent = (visits[0] + heap) * breadth;
+    // A screen that skips takes pairs from both sides, and on a GPU may take them twice for a `k`.
     const double slowdown = (job->self ? 1.5 : 1) * (k > 0 && call->device != GK_HOST ? 2 : 1);
-    const bool screens = screen && !gk_is_of_bits(*screen);
     const double screening = screens && !kept
                                  ? seconds * slowdown * (0.03 + 2.5 * (visits[1] + 64 * k) / rows)
                                  : INFINITY;
-    if (forced ? call->engine == GK_KD_TREE : descending < fmin(spare, screening))
+    if (forced ? call->engine == GK_KD_TREE : descent * by_all < fmin(spare, screening))
         search->skips = (gk_skipping){GK_KD_TREE, (int64_t)descent + 1, 2 * seconds / visit, kept};
-    else if (forced ? screens : screening < spare && spare > (1 - RISKED_SHARE) * seconds)
+    else if (forced ? screens : risks && screening < spare)
         search->skips = (gk_skipping){GK_SKIPPING_SCREEN, (int64_t)visits[1] + 1,
                                       1.25 * rows / slowdown, false};
     if (forced) search->skips.allowance = INFINITY;

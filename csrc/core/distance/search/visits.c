@@ -10,7 +10,8 @@ gk_status gk_order_side(gk_screener *self, gk_side which) {
     gk_screen_side *side = which == GK_A ? &self->screen.queries : &self->screen.rows;
     gk_kd_job *job = &self->trees[which];
     gk_release(self->search->call, job->tree.order);
-    *job = (gk_kd_job){self->screen, .tree = {side->given, side->given_labels, GK_SCREEN_PANEL}};
+    *job = (gk_kd_job){self->screen,
+                       .tree = {side->given, side->given_labels, .leaf = GK_SCREEN_PANEL}};
     GK_TRY(gk_build_tree(self->search->call, job));
     side->order = job->tree.order;
     return GK_OK;
@@ -45,7 +46,7 @@ static gk_status cut_visits(gk_screener *self, int64_t nearest, bool limits) {
 }
 
 // A few near panels give a first bound, and all the panels within that a second, which leaves
-// hardly more than k candidates.
+// hardly more than k candidates. Most of those panels then turn out to have none.
 gk_status gk_bound_visits(gk_screener *self, double *bounds) {
     gk_call *call = self->search->call;
     const gk_screen *screen = &self->screen;
@@ -58,6 +59,7 @@ gk_status gk_bound_visits(gk_screener *self, double *bounds) {
     self->collector.gave_up = (double)(visited.total * GK_SCREEN_PANEL) >
                               self->search->skips.allowance * (double)screen->visits.count;
     if (!k || self->collector.gave_up) return GK_OK;
-    GK_TRY(self->ops->bound(call, screen, k, bounds));
+    GK_TRY(self->ops->bound(call, screen, k, NULL));
+    GK_TRY(self->ops->sort(call, &screen->visits, (gk_sorting){.longest = visited.longest}));
     return cut_visits(self, 0, true);
 }

@@ -23,6 +23,7 @@ GK_INLINE void gk_find_ball(const gk_kd_job *job, int64_t item, gk_lanes of) {
     const int64_t end = gk_min(first + joined * tree->leaf, tree->rows.count);
     GK_FOR_FEATURES (f) {
         double sum = 0, count = 0;
+        GK_UNROLL(8)
         for (int64_t at = first; at < end; at++) {
             const double value = gk_kd_value(job, tree->order[at], f);
             if (isfinite(value)) sum += value, count++;
@@ -89,7 +90,7 @@ GK_INLINE double gk_size_admitted(gk_limit limit, float low) {
 }
 
 // Has a GPU's panel of queries visit its `k` nearest panels, and if `level` is set, all that its
-// limits admit.
+// limits admit. With both, the bound step is next, and is to find the visits' least sizes anew.
 GK_INLINE void gk_cut_visits(const gk_kd_job *job, int64_t i, gk_lanes of) {
     const gk_screen *screen = &job->screen;
     double reach = 0, count = 0;
@@ -103,6 +104,8 @@ GK_INLINE void gk_cut_visits(const gk_kd_job *job, int64_t i, gk_lanes of) {
                  (job->level && gk_list_entries(&screen->visits, i)[at].distance <= reach);
     count = gk_join_lanes(GK_ABS, count, of.lanes);
     if (of.lane == 0) screen->visits.lengths[i] = (int64_t)count;
+    for (int64_t at = of.lane; job->k && job->level && at < (int64_t)count; at += of.lanes)
+        gk_list_entries(&screen->visits, i)[at].distance = INFINITY;
 }
 
 GK_INLINE void gk_run_stage(const gk_kd_job *job, int64_t item, gk_lanes of) {
