@@ -155,7 +155,6 @@ def spread(settings: _Settings, metric: Metric, a: Matrix, b: None, out: Operand
 def prepare_rows(
     settings: _Settings, metric: Metric, a: Matrix, b: None, size: Operand, out: Operand | None, /
 ) -> None: ...  # Writes the bytes of `out` to `size`.
-def weight_range(weights: Operand, threads: int, /) -> tuple[float, float, float, float]: ...
 def squareform(settings: _Settings, to: Operand, source: Operand, checks: bool, /) -> None: ...
 
 # trees.c

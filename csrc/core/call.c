@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
+#include "core/atomic.h"
 #include "core/choice.h"
 #include "core/gpu.h"
 
@@ -55,7 +56,7 @@ gk_status gk_budget(gk_call *call, int64_t wanted, int64_t *bytes) {
 }
 
 void gk_advance(gk_call *call, int64_t amount) {
-    __atomic_fetch_add(&call->done, amount, __ATOMIC_RELAXED);
+    gk_add_atomically(&call->done, amount);
 }
 
 gk_status gk_poll(gk_call *call) {
@@ -102,4 +103,20 @@ gk_status gk_upload(gk_call *call, const gk_array *to, const gk_array *from, gk_
     // A GPU counts its own uploads. The CPU's `copy` cannot tell them from other copies.
     if (call->staged && call->device == GK_HOST) call->uploaded += gk_size(to) * to->itemsize;
     return call->backend->memory->copy(call, to, from, after);
+}
+
+gk_status gk_copy_bytes(gk_call *call, void *to, int to_device, const void *from, int from_device,
+                        int64_t bytes) {
+    const gk_array target = gk_dense(to, GK_U8, to_device, 1, &bytes);
+    const gk_array source = gk_dense((void *)from, GK_U8, from_device, 1, &bytes);
+    return call->backend->memory->copy(call, &target, &source, NULL);
+}
+
+gk_status gk_copy_words(gk_call *call, void *to, int to_device, const void *from, int from_device,
+                        int64_t count) {
+    const int threads = call->threads;
+    call->threads = 1;
+    const gk_status status = gk_copy_bytes(call, to, to_device, from, from_device, 8 * count);
+    call->threads = threads;
+    return status;
 }

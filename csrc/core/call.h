@@ -86,6 +86,13 @@ GK_EXTERN gk_status gk_allocate_host(gk_call *call, int64_t bytes, void *pointer
 // The back end's `copy`, for an input on its way into working memory.
 gk_status gk_upload(gk_call *call, const gk_array *to, const gk_array *from, gk_fence after);
 
+// The same for dense memory, each side being on the host or on the call's device.
+gk_status gk_copy_bytes(gk_call *call, void *to, int to_device, const void *from, int from_device,
+                        int64_t bytes);
+// For a few items of eight bytes, which are not worth waking other threads for.
+GK_EXTERN gk_status gk_copy_words(gk_call *call, void *to, int to_device, const void *from,
+                                  int from_device, int64_t count);
+
 // Accepts NULL.
 static inline void gk_release(gk_call *call, void *memory) {
     if (memory) call->backend->memory->release(call, memory);

@@ -2,17 +2,6 @@
 
 #include "core/axes.h"
 
-gk_status gk_copy_words(gk_call *call, void *to, int to_device, const void *from, int from_device,
-                        int64_t count) {
-    const gk_array target = gk_dense(to, GK_I64, to_device, 1, &count);
-    const gk_array source = gk_dense((void *)from, GK_I64, from_device, 1, &count);
-    const int threads = call->threads;
-    call->threads = 1; // A few words for each row are too little to repay waking others.
-    const gk_status status = call->backend->memory->copy(call, &target, &source, NULL);
-    call->threads = threads;
-    return status;
-}
-
 bool gk_is_resident(const gk_call *call, const gk_array *array) {
     if (call->staged && array->device == GK_HOST) return false;
     return array->device == call->device && gk_is_plain(array);

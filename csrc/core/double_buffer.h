@@ -27,10 +27,6 @@ static inline bool gk_reads_host(const gk_call *call) {
     return call->device == GK_HOST && !call->staged;
 }
 
-// Copies `count` items of eight bytes, each side being on the host or on the call's device.
-GK_EXTERN gk_status gk_copy_words(gk_call *call, void *to, int to_device, const void *from,
-                                  int from_device, int64_t count);
-
 // Whether the call's kernels can use the array in place: it is plain and on their device.
 bool gk_is_resident(const gk_call *call, const gk_array *array);
 

@@ -96,3 +96,15 @@ GK_INLINE double gk_load(const void *at, gk_type type) {
     default: return *(const double *)at;
     }
 }
+
+// Element `at` of a dense array of distances, which are float32 if `single` and otherwise float64.
+GK_INLINE double gk_get_distance(const void *distances, bool single, int64_t at) {
+    return single ? ((const float *)distances)[at] : ((const double *)distances)[at];
+}
+
+GK_INLINE void gk_set_distance(void *distances, bool single, int64_t at, double value) {
+    if (single)
+        ((float *)distances)[at] = (float)value;
+    else
+        ((double *)distances)[at] = value;
+}

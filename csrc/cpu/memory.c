@@ -1,8 +1,8 @@
 // The CPU's gk_memory_ops. Nothing is queued, so fences have nothing to do.
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "core/atomic.h"
 #include "cpu/copy.h"
 #include "cpu/pool.h"
 
@@ -14,7 +14,8 @@ typedef struct {
     int64_t bytes;
 } header;
 
-static _Atomic int64_t current_bytes, peak_bytes;
+static int64_t current_bytes;
+static uint64_t peak_bytes;
 
 static char *align_up(char *address, uintptr_t alignment) {
     return address + (-(uintptr_t)address & (alignment - 1));
@@ -33,16 +34,14 @@ static gk_status allocate(gk_call *call, int64_t bytes, void **memory) {
 #ifdef MADV_HUGEPAGE
     if (bytes >= HUGE_ENOUGH) madvise(align_up(start, PAGE), bytes - PAGE, MADV_HUGEPAGE);
 #endif
-    const int64_t now = atomic_fetch_add(&current_bytes, bytes) + bytes;
-    int64_t peak = peak_bytes;
-    while (peak < now && !atomic_compare_exchange_weak(&peak_bytes, &peak, now)) continue;
+    gk_note(&peak_bytes, gk_add_atomically(&current_bytes, bytes) + bytes);
     return GK_OK;
 }
 
 static void release(gk_call *call, void *memory) {
     (void)call;
     const header block = ((header *)memory)[-1];
-    current_bytes -= block.bytes;
+    gk_add_atomically(&current_bytes, -block.bytes);
     free(block.start);
 }
 
@@ -53,8 +52,8 @@ static gk_status available(gk_call *call, int64_t wanted, int64_t *bytes) {
 
 static gk_status usage(gk_call *call, int64_t *current, int64_t *peak) {
     (void)call;
-    *current = current_bytes;
-    *peak = atomic_exchange(&peak_bytes, *current);
+    *current = __atomic_load_n(&current_bytes, __ATOMIC_RELAXED);
+    *peak = (int64_t)__atomic_exchange_n(&peak_bytes, *current, __ATOMIC_RELAXED);
     return GK_OK;
 }
 

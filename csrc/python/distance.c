@@ -7,7 +7,6 @@
 #include "core/distance/squareform.h"
 #include "core/sums/sums.h"
 #include "core/trees/trees.h"
-#include "cpu/weights.h"
 
 // A matrix that Python reads block by block.
 typedef struct {
@@ -123,27 +122,24 @@ static bool is_narrow(gk_type type) {
 static bool parse_job(PyObject *tuple, PyObject *a, PyObject *b, distance_request *request) {
     gk_job *job = &request->job;
     gk_metric *metric = &job->metric;
-    gk_weight_range *range = &metric->weights;
     const char *name;
-    gk_array weights, projection;
+    gk_array projection;
     PyObject *sentinel;
     int rescale;
     long long min_shared = 0;
     job->self = b == Py_None;
-    if (!PyArg_ParseTuple(tuple, "sO&(dddd)O&d(OpL):metric", &name, optional_array, &weights,
-                          &range->total, &range->least, &range->greatest, &range->unit,
-                          optional_array, &projection, &metric->p, &sentinel, &rescale,
-                          &min_shared) ||
+    if (!PyArg_ParseTuple(tuple, "sO&IO&d(OpL):metric", &name, optional_array, &job->given_weights,
+                          &job->weight_check, optional_array, &projection, &metric->p, &sentinel,
+                          &rescale, &min_shared) ||
         !parse_matrix(a, &job->a, &request->lazy[0]) ||
         !parse_matrix(job->self ? a : b, &job->b, &request->lazy[1]))
         return false;
 
-    job->weights = (const double *)weights.data;
     job->projection = (const double *)projection.data;
     metric->input_features = job->a.values.shape[1];
     metric->features = projection.ndim ? 2 * projection.shape[1] : metric->input_features;
     metric->narrow_values = is_narrow(job->a.values.type) && is_narrow(job->b.values.type);
-    metric->weighted = weights.ndim > 0;
+    metric->weighted = job->given_weights.ndim > 0;
     metric->rescale = rescale;
     metric->has_sentinel = sentinel != Py_None;
     if (metric->has_sentinel) set_sentinel(metric, PyFloat_AsDouble(sentinel));
@@ -185,8 +181,9 @@ static bool enter(distance_request *it, PyObject *args, const char *format, ...)
     return parsed && gk_py_enter(&it->python, settings);
 }
 
-// Also lets go of the blocks that were read last.
+// Also lets go of the weights, and of the blocks that were read last.
 static PyObject *leave(distance_request *it, gk_status status) {
+    gk_vector_release(&it->python.call, &it->job.weights);
     PyObject *result = gk_py_leave(&it->python, status);
     for (int i = 0; i < 4; i++) Py_XDECREF(it->lazy[i / 2].blocks[i % 2]);
     return result;
@@ -272,16 +269,6 @@ static PyObject *spread(PyObject *Py_UNUSED(module), PyObject *args) {
     return leave(&it, gk_spread(&it.python.call, &it.job, &out));
 }
 
-// Parses (dense float64 weights on the host, threads), and gives the fields of a gk_weight_range.
-static PyObject *weight_range(PyObject *Py_UNUSED(module), PyObject *args) {
-    gk_array weights;
-    int threads;
-    if (!PyArg_ParseTuple(args, "O&i", gk_py_array, &weights, &threads)) return NULL;
-    const gk_weight_range range =
-        gk_range_of_weights((const double *)weights.data, weights.shape[0], threads);
-    return Py_BuildValue("dddd", range.total, range.least, range.greatest, range.unit);
-}
-
 static PyObject *squareform(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *settings;
     gk_array to, from;
@@ -318,7 +305,6 @@ PyMethodDef gk_py_distance_methods[] = {
     {"distance_sums", distance_sums, METH_VARARGS, NULL},
     {"grow_tree", grow_tree, METH_VARARGS, NULL},
     {"spread", spread, METH_VARARGS, NULL},
-    {"weight_range", weight_range, METH_VARARGS, NULL},
     {"squareform", squareform, METH_VARARGS, NULL},
     {0},
 };

@@ -26,7 +26,7 @@ static PyObject *linkage(PyObject *Py_UNUSED(module), PyObject *args) {
                           gk_py_array, &tree) ||
         !gk_py_enter(&it, settings))
         return NULL;
-    const gk_condensed matrix = {distances.data, distances.type, n};
+    const gk_condensed matrix = {distances.data, distances.type == GK_F32, n};
     it.call.device = distances.device;
     gk_status status = gk_begin(&it.call, NULL);
     if (status == GK_OK) status = gk_check_distances(&it.call, &matrix);

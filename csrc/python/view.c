@@ -34,13 +34,15 @@ static bool is_bfloat16(PyArray_Descr *dtype) {
 }
 
 static gk_type type_of(PyArray_Descr *dtype, int64_t size) {
+    static const gk_type signed_types[] = {GK_I8, GK_I16, GK_I32, GK_I64};
+    static const gk_type unsigned_types[] = {GK_U8, GK_U16, GK_U32, GK_U64};
     const int width = size == 1 ? 0 : size == 2 ? 1 : size == 4 ? 2 : 3;
     if (PyTypeNum_ISBOOL(dtype->type_num)) return GK_BOOL;
-    if (PyTypeNum_ISSIGNED(dtype->type_num)) return (gk_type)(GK_I8 + 2 * width);
-    if (PyTypeNum_ISUNSIGNED(dtype->type_num)) return (gk_type)(GK_U8 + 2 * width);
+    if (PyTypeNum_ISSIGNED(dtype->type_num)) return signed_types[width];
+    if (PyTypeNum_ISUNSIGNED(dtype->type_num)) return unsigned_types[width];
     if (!PyTypeNum_ISFLOAT(dtype->type_num))
         return size == 2 && is_bfloat16(dtype) ? GK_BF16 : GK_OPAQUE;
-    return size > 8 ? GK_LONGDOUBLE : (gk_type)(GK_F16 + width - 1);
+    return size == 2 ? GK_F16 : size == 4 ? GK_F32 : size == 8 ? GK_F64 : GK_LONGDOUBLE;
 }
 
 static bool describe(gk_array *array, PyArrayObject *layout, PyArray_Descr *dtype, int device) {

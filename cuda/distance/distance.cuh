@@ -3,11 +3,11 @@
 
 #include "common.cuh"
 #include "core/distance/backend.h"
-#include "core/double_buffer.h"
 
 GK_ENTRY(gk_cuda_distance.inspect) gk_cuda_inspect;
 GK_ENTRY(gk_cuda_distance.compare) gk_cuda_compare;
 GK_ENTRY(gk_cuda_distance.recode) gk_cuda_recode;
+GK_ENTRY(gk_cuda_distance.tally) gk_cuda_tally;
 GK_ENTRY(gk_cuda_distance.summarise) gk_cuda_summarise;
 GK_ENTRY(gk_cuda_distance.measure) gk_cuda_measure;
 GK_ENTRY(gk_cuda_distance.project) gk_cuda_project;

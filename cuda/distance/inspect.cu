@@ -1,4 +1,5 @@
-// Passes over the input for the plan: its range, and whether two inputs are equal.
+// Passes over the input for the plan: its range and its weights', and whether two inputs are equal.
+#include "core/distance/operand/tally.h"
 #include "distance/bytes.cuh"
 #include "distance/read.cuh"
 
@@ -104,4 +105,25 @@ gk_status gk_cuda_compare(gk_call *call, const gk_rows *a, const gk_rows *b, int
     find_difference<<<gk_blocks_for(call, a->count * features, INSPECT_THREADS), INSPECT_THREADS, 0,
                       gk_stream(call)>>>(*a, *b, features, found);
     return gk_launched();
+}
+
+static __global__ void tally_weights(const double *weights, int64_t count, gk_tally *parts) {
+    __shared__ gk_tally seen[INSPECT_THREADS];
+    seen[threadIdx.x] = {};
+    for (int64_t run = gk_thread_index(); run * GK_TALLY_RUN < count; run += gk_thread_count())
+        gk_tally_run(seen + threadIdx.x, weights, run * GK_TALLY_RUN, count);
+    for (unsigned half = INSPECT_THREADS / 2; half > 0; half /= 2) {
+        __syncthreads();
+        if (threadIdx.x < half) gk_join_tallies(seen + threadIdx.x, seen[threadIdx.x + half]);
+    }
+    if (threadIdx.x == 0) parts[blockIdx.x] = seen[0];
+}
+
+gk_status gk_cuda_tally(gk_call *call, const double *weights, int64_t count, gk_tally *parts) {
+    gk_scratch<gk_tally> found(call);
+    GK_TRY(found.allocate(GK_TALLIES));
+    tally_weights<<<GK_TALLIES, INSPECT_THREADS, 0, gk_stream(call)>>>(weights, count, found.data);
+    GK_TRY(gk_launched());
+    return gk_copy_words(call, parts, GK_HOST, found.data, call->device,
+                         found.bytes(GK_TALLIES) / 8);
 }

@@ -41,4 +41,4 @@ static gk_status multiply(gk_call *call, const gk_block *block, const gk_format 
 const gk_distance_ops gk_cuda_distance = {
     rates,           gk_cuda_inspect, format,         find_frame,      pack,
     multiply,        gk_cuda_finish,  gk_cuda_mirror, gk_cuda_measure, gk_cuda_summarise,
-    gk_cuda_compare, gk_cuda_project, gk_cuda_recode};
+    gk_cuda_compare, gk_cuda_project, gk_cuda_recode, gk_cuda_tally};

@@ -1,12 +1,12 @@
 // The nearest-neighbour chain on a GPU, in one cooperative kernel.
 //
-// Every thread follows its own copy of the chain, and looks after the clusters that are congruent
-// to its number. A step's time goes on waiting for memory and for the other threads, so the update
-// after a merge shares a step with the next scan.
+// Every thread follows its own copy of the chain, and looks after some of the clusters, in a
+// grid-stride loop. A step's time goes on waiting for memory and for the other threads, so the
+// update after a merge shares a step with the next scan.
 #include <cooperative_groups.h>
 
 #include "core/trees/chain.h"
-#include "core/trees/steps.h"
+#include "core/trees/stages.h"
 #include "distance/distance.cuh"
 
 constexpr int LEAST_THREADS = 256, MOST_THREADS = 1024;
@@ -15,18 +15,18 @@ constexpr int STEPS_PER_LAUNCH = 4096; // 10 to 20 ms, which suits Ctrl-C and di
 // Updates a cluster's distance to the one just merged, and gives its bid to be the top's nearest.
 static __device__ gk_bid visit(const gk_clusters &clusters, const gk_chain &chain,
                                int32_t cluster) {
-    const gk_condensed *matrix = &clusters.matrix;
+    const gk_condensed &matrix = clusters.matrix;
+    const auto distance_to = [&](int32_t other) {
+        return gk_get_distance(matrix.data, matrix.single, gk_position(&matrix, other, cluster));
+    };
     const int32_t size = gk_size_of(&clusters, &chain, cluster);
     if (size == 0 || cluster == (chain.just_merged ? chain.kept : chain.top)) return gk_no_bid();
-    double to_top = 0;
-    if (cluster != chain.top)
-        to_top = gk_distance_at(matrix, gk_position(matrix, chain.top, cluster));
+    double to_top = cluster == chain.top ? 0 : distance_to(chain.top);
     if (chain.just_merged) {
-        const int64_t position = gk_position(matrix, chain.kept, cluster);
-        const double to_gone = gk_distance_at(matrix, gk_position(matrix, chain.gone, cluster));
-        const double to_kept =
-            gk_merged_distance(&clusters, &chain, size, to_gone, gk_distance_at(matrix, position));
-        gk_set_distance(matrix, position, to_kept);
+        const double to_kept = gk_merged_distance(&clusters, &chain, size, distance_to(chain.gone),
+                                                  distance_to(chain.kept));
+        gk_set_distance(matrix.data, matrix.single, gk_position(&matrix, chain.kept, cluster),
+                        to_kept);
         // Only this thread knows the new distance between these two, so it bids for `kept`.
         if (cluster == chain.top) return gk_bid_of(&chain, chain.kept, to_kept);
         if (chain.kept == chain.top) to_top = to_kept;
@@ -61,10 +61,10 @@ static __device__ gk_bid nearest_in_grid(gk_bid mine, gk_bid *of_blocks) {
 }
 
 // Steps use the two halves of `bids` in turn, since one block may write while another still reads.
-template <gk_type TYPE>
+template <bool SINGLE>
 static __global__ void __launch_bounds__(MOST_THREADS)
     follow(gk_clusters clusters, gk_chain chain, gk_bid *bids, gk_chain *reached) {
-    clusters.matrix.type = TYPE; // Now a constant.
+    clusters.matrix.single = SINGLE; // Now a constant.
     const bool writes = gk_thread_index() == 0;
     for (int step = 0; step < STEPS_PER_LAUNCH && !gk_has_ended(&clusters, &chain); step++) {
         // Read before the threads meet, since a merge overwrites them straight after.
@@ -89,7 +89,7 @@ static gk_status walk(gk_call *call, const gk_clusters *clusters, gk_chain *chai
     gk_scratch<gk_chain> reached(call);
     GK_TRY(bids.allocate_zeroed(2 * blocks));
     GK_TRY(reached.allocate_zeroed(1));
-    const auto kernel = clusters->matrix.type == GK_F32 ? follow<GK_F32> : follow<GK_F64>;
+    const auto kernel = clusters->matrix.single ? follow<true> : follow<false>;
     void *arguments[] = {(void *)clusters, chain, (void *)&bids.data, (void *)&reached.data};
     while (!gk_has_ended(clusters, chain)) {
         const int32_t before = chain->merged;
@@ -105,7 +105,7 @@ static gk_status walk(gk_call *call, const gk_clusters *clusters, gk_chain *chai
 // Counts from the end, so that `*from_end` can start at 0, for none.
 static __global__ void check(gk_condensed matrix, int64_t count, unsigned long long *from_end) {
     for (int64_t at = gk_thread_index(); at < count; at += gk_thread_count())
-        if (!isfinite(gk_distance_at(&matrix, at))) {
+        if (!isfinite(gk_get_distance(matrix.data, matrix.single, at))) {
             atomicMax(from_end, count - at);
             return;
         }
@@ -120,22 +120,22 @@ static gk_status find_non_finite(gk_call *call, const gk_condensed *matrix, int6
     GK_TRY(gk_launched());
     unsigned long long from_end;
     GK_TRY(gk_copy_words(call, &from_end, GK_HOST, resident.data, call->device, 1));
-    *position = from_end ? count - int64_t(from_end) : INT64_MAX;
+    *position = count - int64_t(from_end);
     return GK_OK;
 }
 
-// Without a matrix, a GPU only shares out the steps of core/trees/steps.h.
+// Without a matrix, a GPU only shares out the stages of core/trees/stages.h.
 template <int LANES>
-static __global__ void take_step(gk_growth growth, int64_t items) {
+static __global__ void run_stage(gk_growth growth, int64_t items) {
     for (int64_t at = gk_thread_index() / LANES; at < items; at += gk_thread_count() / LANES)
-        gk_take_step(&growth, int32_t(at));
+        gk_run_forest_stage(&growth, int32_t(at));
 }
 
 static gk_status grow(gk_call *call, const gk_growth *growth, int64_t items) {
-    const bool warps = growth->step >= GK_MERGE;
+    const bool warps = gk_is_for_warps(growth->stage);
     const unsigned blocks = gk_blocks_for(call, items, warps ? LEAST_THREADS / 32 : LEAST_THREADS);
-    (warps ? take_step<32> : take_step<1>)<<<blocks, LEAST_THREADS, 0, gk_stream(call)>>>(*growth,
-                                                                                          items);
+    const auto kernel = warps ? run_stage<32> : run_stage<1>;
+    kernel<<<blocks, LEAST_THREADS, 0, gk_stream(call)>>>(*growth, items);
     return gk_launched();
 }
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukern import _config, _native
-from gpukern._inputs import bfloat16
+from gpukern import _native
 from gpukern._inputs.numbers import to_real
 from gpukern._inputs.scalars import count, real
-from gpukern._runtime.device_array import as_operand, transfer
+from gpukern._runtime.call import Call
+from gpukern._runtime.device_array import Operand, as_operand, device_of, transfer, widened
 
 Vector = NDArray[np.float64]
 
@@ -45,8 +45,8 @@ class Metric(NamedTuple):
     """In the order of fields that csrc/python/distance.c parses."""
 
     name: str
-    weights: Vector | None = None
-    weight_range: tuple[float, float, float, float] = (0, 0, 0, 0)  # A gk_weight_range.
+    weights: Operand | None = None
+    weight_check: int = 0  # A gk_weight_check.
     projection: Vector | None = None
     p: float = 2.0
     gaps: tuple[float | None, bool, int] = (None, True, 0)  # The sentinel, rescale and min_shared.
@@ -94,6 +94,7 @@ def min_shared(keywords: dict[str, Any]) -> int:
 
 
 def define(
+    call: Call,
     name: str,
     keywords: dict[str, Any],
     features: int,
@@ -107,32 +108,24 @@ def define(
         if searching and has_pairs:
             check_variances(variances)
         with np.errstate(all="ignore"):
-            return _weighted(name, np.reciprocal(variances, out=variances))
+            return Metric(name, np.reciprocal(variances, out=variances))
     if name == "mahalanobis":
         if isinstance(given := keywords.get("VI"), Metric):  # Dask factorises it beforehand.
             return given
         if estimated is None:
             estimated = _parameter(given, "VI", (features, features))
             if searching:
-                _check_finite(estimated, "VI")
+                _check_finite(estimated)
         return factorise(estimated) if has_pairs else Metric("euclidean")
 
     metric = Metric(name)
     if (weights := keywords.get("w")) is not None:
-        metric = _weighted(name, weights := _parameter(weights, "w", (features,)))
-        if math.isnan(metric.weight_range[1]):  # Some weight is negative, or not finite.
-            if (weights < 0).any():
-                raise ValueError("the weights w must all be non-negative")
-            if searching:
-                _check_finite(weights, "w")
+        weights = call.read(_parameter(weights, "w", (features,), call.gpu), "w")
+        metric = Metric(name, weights, weight_check=1 + searching)
     if name != "minkowski":
         return metric
     p = real(keywords.get("p", 2.0), "p")
     return metric._replace(name=_POWERS.get(p, name), p=p)
-
-
-def _weighted(name: str, weights: Vector, projection: Vector | None = None) -> Metric:
-    return Metric(name, weights, _native.weight_range(weights, _config.options.threads), projection)
 
 
 def check_variances(variances: Vector, error: type[ValueError] = ValueError) -> None:
@@ -145,24 +138,26 @@ def check_variances(variances: Vector, error: type[ValueError] = ValueError) -> 
         )
 
 
-def _parameter(given: Any, name: str, shape: tuple[int, ...]) -> Vector:
-    """Dense float64 on the host. It is a copy, but for a `w` that is such an array already."""
+def _parameter(given: Any, name: str, shape: tuple[int, ...], gpu: int | None = None) -> Any:
+    """As it is if it lies on `gpu`, and else dense float64 on the host: a copy, but for a `w`."""
     values = as_operand(given, name, bfloat16=True, real=True)
     if values.shape != shape:
         raise ValueError(
             f"{name} must have shape {shape} for {shape[0]} features, not {values.shape}"
         )
-    values = to_real(bfloat16.widened(values), name)
+    values = to_real(widened(values), name)
+    if device_of(values) == gpu:
+        return values
     if isinstance(values, np.ndarray):
         return values.astype(np.float64, "C", copy=name != "w" or not values.flags.aligned)
     transfer(copy := np.empty(shape, np.float64), values, None)
     return copy
 
 
-def _check_finite(values: Vector, name: str) -> None:
+def _check_finite(values: Vector) -> None:
     if not np.isfinite(values).all():
         feature = np.argwhere(~np.isfinite(values))[0, 0]
-        raise ValueError(f"{name} is not finite for feature {feature}, so no distance is defined")
+        raise ValueError(f"VI is not finite for feature {feature}, so no distance is defined")
 
 
 def factorise(inverse: Vector) -> Metric:
@@ -173,7 +168,7 @@ def factorise(inverse: Vector) -> Metric:
     """
     values, vectors = _factors(inverse)
     weights = np.column_stack([np.zeros_like(values), values]).ravel()
-    return _weighted("mahalanobis", weights, np.ascontiguousarray(vectors))
+    return Metric("mahalanobis", weights, projection=np.ascontiguousarray(vectors))
 
 
 def _factors(inverse: Vector) -> tuple[Vector, Vector]:

@@ -181,13 +181,13 @@ class Problem:
             return
         has_pairs = rows * columns > 0
         formula = self.formula = self.formula or metrics.define(
-            metric, keywords, self.features, estimated, has_pairs, searching
+            self.call, metric, keywords, self.features, estimated, has_pairs, searching
         )
         if formula.gaps != self._gaps:
             formula = formula._replace(gaps=self._gaps)
         weights = formula.weights
         if weights is not None and not searching and _native.overlaps(arguments[0], weights):
-            formula = formula._replace(weights=weights.copy())
+            formula = formula._replace(weights=np.array(weights))
         a, b = integers.without_rounding(metric, a, b, self._code, self._stream)
         self.call.run(getattr(_native, operation), formula, a, b, *arguments)
 

@@ -9,6 +9,7 @@ from distance_reference import ALL_METRICS, check_cdist, check_pdist
 from scipy.spatial import distance
 
 import gpukern
+from gpukern import _hooks
 
 X = seeded().integers(0, 100, (70, 33)).astype(np.float64)
 CITYBLOCK = distance.pdist(X, "cityblock")
@@ -144,18 +145,45 @@ def test_calls_from_many_threads(device):
         np.testing.assert_array_equal(result, distance.pdist(data, "cityblock"))
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_every_part_of_many_weights_counts(device, threads):
-    X, w = np.eye(2, 100_000, 99_998), np.ones(100_000)
-    with gpukern.config(device=device, threads=threads):
-        w[-1] = 0.5
-        assert gpukern.pdist(X, "hamming", w=w) == 1.5 / 99_999.5
-        w[-1] = np.inf
-        with pytest.raises(ValueError, match="w is not finite for feature 99999"):
-            gpukern.kneighbors(X, 1, w=w)
-        w[-1] = -1
+@pytest.mark.sanitize
+@pytest.mark.parametrize("limit", [None, 2**20], ids=["held", "travelling"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_every_part_of_many_weights_counts(route, dtype, limit):
+    X, w = np.eye(2, 600_001, 599_999), np.ones(1_200_002, dtype)
+
+    def given():
+        return (gpukern.to_device(w, device=route.device) if route.resident else w)[::2]
+
+    with gpukern.config(threads=3, memory_limit=limit):
+        w[0], w[-2] = -0.0, 0.5
+        assert route.pdist(X, "hamming", w=given()) == 1.5 / 599_999.5
+        w[-2] = w[2 * 70_001] = np.inf
+        with pytest.raises(ValueError, match="w is not finite for feature 70001,"):
+            route.kneighbors(X, 1, w=given())
+        w[-2] = -np.nan
+        assert np.isnan(route.pdist(X, w=given()))
+        w[-2] = -1
         with pytest.raises(ValueError, match="non-negative"):
-            gpukern.pdist(X, w=w)
+            route.pdist(X, w=given())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("features", [0, 33, 40_000])
+def test_weights_on_the_gpu_stay_there(features):
+    G, w = seeded().integers(0, 3, (40, features), np.int8), seeded().integers(1, 999, features) / 8
+    rows, weights = gpukern.to_device(G), gpukern.to_device(w)
+    with _hooks.force() as trace:
+        actual = gpukern.pdist(rows, "cityblock", w=weights, dtype=np.float64)
+    expected = (abs(G[:, None] - G) @ w)[np.triu_indices(40, 1)]
+    np.testing.assert_array_equal(np.asarray(actual), expected)
+    assert trace.uploaded == 0
+    if features == 33:  # They may lie in `out`.
+        out = gpukern.to_device(np.resize(w, len(expected)))
+        gpukern.pdist(rows, "cityblock", w=out[:features], out=out)
+        np.testing.assert_array_equal(np.asarray(out), expected)
+    for asked in ("cpu", "cuda"):  # With host rows, they come to the host first.
+        actual = gpukern.pdist(G, "cityblock", w=weights, device=asked)
+        np.testing.assert_array_equal(actual, expected)
 
 
 def test_weights_may_lie_in_out(device):

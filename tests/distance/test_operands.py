@@ -9,7 +9,7 @@ from scipy.spatial import distance
 from search_reference import check_kneighbors, check_radius, radius_for
 
 import gpukern
-from gpukern import _hooks
+from gpukern import _hooks, _native
 
 # A search also sends a few numbers for each query, such as its bound.
 BYTES_FOR_A_QUERY = 48
@@ -168,12 +168,13 @@ WEIGHTS = {"w": np.linspace(1, 2, 200_000)}
         (genotypes, (2000, 4096), "cityblock", {}, "bits", 1, 3),
         (genotypes, (2000, 4096), "correlation", {}, "bits", 1, 5),
         (normal, (1000, 70_000), "euclidean", {}, "gram-float", 2, 5),
-        (genotypes, (200, 200_000), "sqeuclidean", WEIGHTS, "table", 2, 6),
+        (genotypes, (200, 200_000), "sqeuclidean", WEIGHTS, "table", 3, 7),
     ],
 )
 def test_what_a_pdist_costs_on_hopper(draw, shape, metric, options, loop, waits, launches):
-    if gpukern.cuda.get_current_device().compute_capability != (9, 0):
-        pytest.skip("other cards take other loops")
+    card = gpukern.cuda.get_current_device().compute_capability
+    if card != (9, 0) or "90a" not in _native.CUDA_ARCHS:
+        pytest.skip("other cards, and their code, take other loops")
     X = gpukern.to_device(draw(*shape), device="cuda")
     with _hooks.force() as trace:
         gpukern.pdist(X, metric, dtype=np.float32, **options)
@@ -209,4 +210,4 @@ def test_long_rows_of_extreme_values_take_one_pass(loop, engine, top, options):
     with _hooks.force() as trace:
         check_pdist(route, X, "sqeuclidean", dtype=np.float32, **options)
     assert (route.loops, trace.packed) == ({loop}, X.size)
-    assert trace.waits <= 4
+    assert trace.waits <= 4 + len(options)  # The weights' range takes one.

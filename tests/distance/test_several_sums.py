@@ -115,8 +115,8 @@ def test_limbs(limit, options):
         ((3000, 2048), "king", 2, GAPS, "bits", 3),
         ((3000, 256), "dice", 1, {}, "bits", 3),
         ((300, 20_000), "correlation", 2, GAPS, "bits", 4),  # Those of long rows meet in a fold.
-        # Weights are first cut into limbs, which meet in a fold.
-        ((200, 20_000), "sqeuclidean", 2, GAPS | {"w": np.linspace(1, 2, 20_000)}, "table", 5),
+        # Weights are first tallied, and cut into limbs, which meet in a fold.
+        ((200, 20_000), "sqeuclidean", 2, GAPS | {"w": np.linspace(1, 2, 20_000)}, "table", 6),
     ],
 )
 def test_one_launch_makes_all_the_sums(shape, metric, top, options, loop, launches):

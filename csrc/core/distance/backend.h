@@ -71,6 +71,7 @@ typedef struct {
 } gk_outcome;
 
 typedef struct gk_alphabet gk_alphabet; // operand/alphabet.h
+typedef struct gk_tally gk_tally;       // operand/tally.h
 
 typedef struct gk_distance_ops {
     gk_rates (*rates)(const gk_call *call);
@@ -114,6 +115,8 @@ typedef struct gk_distance_ops {
     // GK_CODE_PITCH. May stop once the alphabet has overflowed.
     gk_status (*recode)(gk_call *call, const gk_metric *metric, const gk_rows *rows,
                         int64_t features, gk_alphabet *alphabet, uint8_t *codes);
+    // Leaves GK_TALLIES tallies of the weights in `parts`, on the host, which start zeroed.
+    gk_status (*tally)(gk_call *call, const double *weights, int64_t count, gk_tally *parts);
 } gk_distance_ops;
 
 GK_EXTERN const gk_distance_ops gk_cpu_distance, gk_cuda_distance;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/distance/backend.h"
+#include "core/distance/operand/vector.h"
 
 typedef struct {
     int64_t row, rows, feature, features;
@@ -47,11 +48,17 @@ typedef struct {
     int64_t kept_bytes;
 } gk_matrix;
 
+typedef enum { GK_ANY_WEIGHTS, GK_NOT_NEGATIVE, GK_FINITE_TOO } gk_weight_check;
+
 typedef struct {
     gk_metric metric;
     gk_matrix a, b;
-    bool self;             // `b` holds the same values as `a`.
-    const double *weights; // On the host, or NULL.
+    bool self; // `b` holds the same values as `a`.
+    // If it is weighted: dense float64 on the host, or real numbers on the call's GPU.
+    gk_array given_weights;
+    gk_weight_check weight_check;
+    // The same as float64, once the call has begun (gk_weigh). Whoever made the job releases them.
+    gk_vector weights;
     // For GK_SPLIT_SQUARE: a host matrix, [the rows' features][metric.features / 2], by which each
     // row is multiplied before it is paired. Otherwise NULL.
     const double *projection;
@@ -63,17 +70,17 @@ typedef struct {
 typedef enum { GK_CONDENSED, GK_SQUAREFORM, GK_RECTANGLE } gk_layout;
 
 // `out` is dense and plain, float32 or float64; `counts` is the same in int64, or NULL.
-gk_status gk_pairwise(gk_call *call, const gk_job *job, gk_layout layout, const gk_array *out,
+gk_status gk_pairwise(gk_call *call, gk_job *job, gk_layout layout, const gk_array *out,
                       const gk_array *counts);
 
 // For each row of `a`, the nearest rows of `b`; with `self`, other than itself. Both results are
 // dense and plain, [rows of a][k]. The labels must leave each row of `a` at least k rows.
-gk_status gk_neighbours(gk_call *call, const gk_job *job, const gk_array *distances,
+gk_status gk_neighbours(gk_call *call, gk_job *job, const gk_array *distances,
                         const gk_array *indices);
 
 // Makes a job's k-d tree or rounded rows once, so that later searches by the same metric only read
 // them. Sets `bytes`, to 0 if nothing is worth keeping, and fills `memory` unless that is NULL.
-gk_status gk_prepare_rows(gk_call *call, const gk_job *job, int64_t *bytes, char *memory);
+gk_status gk_prepare_rows(gk_call *call, gk_job *job, int64_t *bytes, char *memory);
 
 // Takes the result of a radius search: a CSR matrix, whose length is not known beforehand.
 typedef struct {
@@ -87,9 +94,9 @@ typedef struct {
 
 // For each row of `a`, the rows of `b` within `radius`, which the result's type holds. It is
 // float64 on the host: one number, or a dense vector with one for each row of `a`.
-gk_status gk_radius_neighbours(gk_call *call, const gk_job *job, const gk_array *radius,
+gk_status gk_radius_neighbours(gk_call *call, gk_job *job, const gk_array *radius,
                                const gk_within *within);
 
 // Writes three doubles for each row of `a` to the host: two that add up to its mean, and the sum of
 // its squared deviations. The metric must be "scatter".
-gk_status gk_spread(gk_call *call, const gk_job *job, const gk_array *out);
+gk_status gk_spread(gk_call *call, gk_job *job, const gk_array *out);

@@ -101,7 +101,7 @@ static gk_status mirror(gk_call *call, const gk_array *square, bool zero_diagona
                                    zero_diagonal);
 }
 
-gk_status gk_pairwise(gk_call *call, const gk_job *job, gk_layout layout, const gk_array *out,
+gk_status gk_pairwise(gk_call *call, gk_job *job, gk_layout layout, const gk_array *out,
                       const gk_array *counts) {
     const double size = (double)gk_size(out), item = (double)out->itemsize + (counts ? 8 : 0);
     const double count = job->self && layout != GK_CONDENSED ? size / 2 : size;
@@ -109,7 +109,7 @@ gk_status gk_pairwise(gk_call *call, const gk_job *job, gk_layout layout, const 
                               .single = out->type == GK_F32,
                               .counted = counts != NULL,
                               .host_bytes = out->device == GK_HOST ? count * item : 0};
-    GK_TRY(gk_plan_device(call, job, &result));
+    GK_TRY(gk_plan_device(call, job, &result, NULL, 0));
     if (size == 0) return GK_OK;
 
     matrix self = {.consumer = {.open = open_block, .close = send_block},

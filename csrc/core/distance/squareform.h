@@ -24,13 +24,17 @@ GK_INLINE int64_t gk_condensed_start(int64_t n, int64_t i) {
     return i * n - i * (i + 1) / 2;
 }
 
+// Where pair (i, j) lies in it, for i < j.
+GK_INLINE int64_t gk_condensed_index(int64_t n, int64_t i, int64_t j) {
+    return gk_condensed_start(n, i) + j - i - 1;
+}
+
 GK_INLINE char *gk_square_item(const gk_array *square, int64_t i, int64_t j) {
     return square->data + i * square->strides[0] + j * square->strides[1];
 }
 
-// For i < j.
 GK_INLINE char *gk_condensed_item(const gk_array *condensed, int64_t n, int64_t i, int64_t j) {
-    return condensed->data + (gk_condensed_start(n, i) + j - i - 1) * condensed->strides[0];
+    return condensed->data + gk_condensed_index(n, i, j) * condensed->strides[0];
 }
 
 // Copies an item of `array`'s type, or without a source zeroes it.

@@ -7,7 +7,8 @@
 
 #include "core/distance/driver/driver.h"
 
-// A block stays in the CPU's cache unless its rows are long, and on a GPU dwarfs the guard's wait.
+// The most pairs in a block. The CPU's should stay in its cache, but may grow with rows longer than
+// SHORT_ROW. A GPU's should take far longer than the host's wait for its guard.
 enum { CPU_PAIRS = 1 << 20, SHORT_ROW = 128, GPU_PAIRS = 1 << 28 };
 enum { CPU_SUM_BYTES = 1 << 27, GPU_SUM_BYTES = 1 << 30 };
 enum { SORTED_WORDS = 4 }; // Of a gk_sorted, for each row.
@@ -167,20 +168,20 @@ static gk_status sum_bands(adder *self, gk_operands *operands, gk_result *result
     return GK_OK;
 }
 
-gk_status gk_distance_sums(gk_call *call, const gk_job *job, const gk_groups *groups,
+gk_status gk_distance_sums(gk_call *call, gk_job *job, const gk_groups *groups,
                            const gk_array *out) {
-    gk_job swapped = *job; // The queries become the columns.
-    swapped.a = job->b, swapped.b = job->a;
     const double pairs = (double)job->a.values.shape[0] * (double)job->b.values.shape[0];
     const int64_t item = out->itemsize <= 4 ? 4 : 8;
     gk_result result = {.pairs = job->self ? pairs / 2 : pairs,
                         .single = item == 4,
                         .host_bytes = (double)((out->device == GK_HOST) * gk_size(out) * 8),
                         .pair_bytes = (double)item,
-                        .row_bytes = 2 * 3 * 4 * SORTED_WORDS}; // Two sides, in three places.
-    GK_TRY(gk_plan_device(call, &swapped, &result));
+                        .row_bytes = 2 * 3 * 4 * SORTED_WORDS}; // Two sides: scratch, two buffers.
+    GK_TRY(gk_plan_device(call, job, &result, NULL, 0));
     if (gk_size(out) == 0) return GK_OK;
 
+    gk_job swapped = *job; // The queries become the columns.
+    swapped.a = job->b, swapped.b = job->a;
     adder self = {.consumer = {.open = open_block, .close = add_block},
                   .call = call,
                   .ops = call->backend->groups,

@@ -12,7 +12,7 @@ typedef struct {
 
 // `groups` is on the host. `out` is [rows of a][groups], of any floating type. For a silhouette it
 // has two columns instead: the sum over a row's own group, and its least mean over any other.
-gk_status gk_distance_sums(gk_call *call, const gk_job *job, const gk_groups *groups,
+gk_status gk_distance_sums(gk_call *call, gk_job *job, const gk_groups *groups,
                            const gk_array *out);
 
 // The rows or the columns of a block, sorted by group. A segment is those of one group.

@@ -31,18 +31,19 @@ typedef struct {
     double height;
 } gk_chain;
 
-// A cluster's bid to be the nearest to the top. Of two at one distance the lower rank wins.
+// A cluster and its distance from the top, as a contender for the nearest. The lower rank wins a
+// tie.
 typedef struct {
     double distance;
     int32_t rank; // The cluster's number, but -1 for `below`, so that ties cannot make a cycle.
 } gk_bid;
 
 typedef struct gk_tree_ops {
-    // The position of the first distance that is not finite, or INT64_MAX.
+    // The position of the first distance that is not finite, or else the number of distances.
     gk_status (*find_non_finite)(gk_call *call, const gk_condensed *matrix, int64_t *position);
     // Follows the chain until it has ended, and counts the merges as the call's progress.
     gk_status (*walk)(gk_call *call, const gk_clusters *clusters, gk_chain *chain);
-    // Takes a step of a linkage without a matrix (steps.h), for so many items.
+    // Runs one stage of a linkage without a matrix (stages.h), for items 0 to `items` - 1.
     gk_status (*grow)(gk_call *call, const gk_growth *growth, int64_t items);
 } gk_tree_ops;
 
@@ -50,20 +51,7 @@ GK_EXTERN const gk_tree_ops gk_cpu_trees, gk_cuda_trees;
 
 // Where the distance between two different clusters lies.
 GK_INLINE int64_t gk_position(const gk_condensed *matrix, int64_t i, int64_t j) {
-    const int64_t low = gk_min(i, j), high = gk_max(i, j);
-    return gk_condensed_start(matrix->n, low) + high - low - 1;
-}
-
-GK_INLINE double gk_distance_at(const gk_condensed *matrix, int64_t position) {
-    if (matrix->type == GK_F32) return ((const float *)matrix->data)[position];
-    return ((const double *)matrix->data)[position];
-}
-
-GK_INLINE void gk_set_distance(const gk_condensed *matrix, int64_t position, double distance) {
-    if (matrix->type == GK_F32)
-        ((float *)matrix->data)[position] = (float)distance;
-    else
-        ((double *)matrix->data)[position] = distance;
+    return gk_condensed_index(matrix->n, gk_min(i, j), gk_max(i, j));
 }
 
 // The sizes that the latest merge changed come from the chain, since on a GPU the thread that
@@ -90,7 +78,7 @@ GK_INLINE double gk_merged_distance(const gk_clusters *clusters, const gk_chain 
                         c * share * chain->height * chain->height);
     }
     }
-    return clusters->matrix.type == GK_F32 ? (float)distance : distance;
+    return clusters->matrix.single ? (float)distance : distance;
 }
 
 GK_INLINE gk_bid gk_no_bid(void) {
@@ -103,7 +91,7 @@ GK_INLINE gk_bid gk_bid_of(const gk_chain *chain, int32_t cluster, double distan
     return bid;
 }
 
-// Never `other` if its distance is NaN.
+// The nearer of the two. An `other` whose distance is NaN never wins.
 GK_INLINE gk_bid gk_nearer(gk_bid best, gk_bid other) {
     const bool tied = other.distance == best.distance;
     return other.distance < best.distance || (tied && other.rank < best.rank) ? other : best;
@@ -120,8 +108,9 @@ GK_INLINE void gk_restart_chain(const gk_clusters *clusters, gk_chain *chain) {
     chain->depth = 0;
 }
 
-// Takes the two merged clusters off the chain. Rounding could bring a cluster onto it twice, and so
-// leave one there that is gone; then it starts afresh, as it does when it is empty.
+// Takes the two merged clusters off the chain, and starts a new chain if that leaves it empty.
+// Rounding can put a cluster on the chain twice, so it also starts a new one on meeting a cluster
+// that is gone.
 GK_INLINE void gk_shorten_chain(const gk_clusters *clusters, gk_chain *chain) {
     chain->top = chain->depth > 0 ? clusters->links[--chain->depth] : GK_NO_CLUSTER;
     chain->below = chain->depth > 0 ? clusters->links[--chain->depth] : GK_NO_CLUSTER;

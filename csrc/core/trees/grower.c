@@ -4,34 +4,39 @@
 #include "core/trees/chain.h"
 
 gk_status gk_allocate_forest(gk_call *call, gk_forest *forest, int device, int64_t *bytes) {
-    const int64_t count = forest->count, doubles = forest->width ? GK_LIFTS + 2 * forest->width : 0;
+    const int64_t count = forest->count, doubles = gk_doubles_of(forest);
     *bytes = 16 + count * (sizeof(gk_node) + forest->room * sizeof(gk_link) + 8 * doubles + 20);
     GK_TRY((device == GK_HOST ? gk_allocate_host : gk_allocate)(call, *bytes, &forest->nodes));
     forest->links = (gk_link *)(forest->nodes + count);
     forest->means = (double *)(forest->links + count * forest->room);
-    forest->merged = (uint64_t *)(forest->means + count * doubles);
-    forest->undefined = forest->merged + 1;
-    forest->claims = forest->merged + 2;
+    forest->merged = (int64_t *)(forest->means + count * doubles);
+    forest->undefined = (uint64_t *)forest->merged + 1;
+    forest->claims = forest->undefined + 1;
     forest->parents = (int32_t *)(forest->claims + 2 * count);
     return GK_OK;
 }
 
-static gk_status take_step(gk_grower *self, gk_forest_step step, int64_t items) {
-    self->growth.step = step;
+static gk_status run_stage(gk_grower *self, gk_forest_stage stage, int64_t items) {
+    self->growth.stage = stage;
     return self->call->backend->trees->grow(self->call, &self->growth, items);
 }
 
-gk_status gk_run_steps(gk_grower *self, gk_forest_step first, gk_forest_step last, int64_t items) {
+gk_status gk_run_round(gk_grower *self, const gk_forest_stage *stages, int64_t items) {
     gk_call *call = self->call;
     const gk_forest *forest = &self->growth.forest;
     GK_TRY(call->backend->memory->zero(call, forest->merged, 16 * (1 + forest->count)));
-    for (gk_forest_step step = first; step <= last; step++) GK_TRY(take_step(self, step, items));
-    uint64_t found[2];
-    GK_TRY(gk_copy_words(call, found, GK_HOST, forest->merged, call->device, 2));
-    if (found[1] == 1) return gk_fail_to_merge(GK_F64);
-    if (found[1])
-        return gk_fail_between(self->origins[~found[1] >> 32], self->origins[(uint32_t)~found[1]]);
-    self->merged += (int64_t)found[0], self->grew = found[0];
+    for (; *stages != GK_NO_STAGE; stages++) GK_TRY(run_stage(self, *stages, items));
+    struct {
+        int64_t merged;
+        uint64_t undefined;
+    } found;
+    GK_TRY(gk_copy_words(call, &found, GK_HOST, forest->merged, call->device, 2));
+    if (found.undefined == GK_OVERFLOWED) return gk_fail_to_merge(false);
+    if (found.undefined)
+        return gk_fail_between(self->origins[~found.undefined >> 32],
+                               self->origins[(uint32_t)~found.undefined]);
+    self->merged += found.merged;
+    self->grew = found.merged > 0;
     return gk_poll(call);
 }
 
@@ -70,7 +75,7 @@ gk_status gk_keep_roots(gk_grower *self) {
     growth->forest.count = roots;
     GK_TRY(gk_allocate_forest(self->call, &growth->forest, self->call->device, &bytes));
     GK_TRY(send_list(self, count));
-    GK_TRY(take_step(self, GK_MOVE, count));
+    GK_TRY(run_stage(self, GK_MOVE, count));
     gk_release(self->call, growth->older.nodes);
     growth->older.nodes = NULL;
     return GK_OK;
@@ -89,7 +94,7 @@ gk_status gk_gather(gk_grower *self, int64_t count, char **memory, gk_array *row
     *rows = gk_dense(growth->gathered = *memory, growth->rows.type, self->call->device, 2,
                      (int64_t[]){count, growth->features});
     GK_TRY(send_list(self, count));
-    return take_step(self, GK_GATHER, count);
+    return run_stage(self, GK_GATHER, count);
 }
 
 static gk_status find_links(gk_grower *self, int64_t count, int64_t k, char **queries) {
@@ -99,7 +104,7 @@ static gk_status find_links(gk_grower *self, int64_t count, int64_t k, char **qu
     job.self = count == 0;
     if (count) GK_TRY(gk_gather(self, count, queries, &job.a.values));
     if (job.self) job.labels[GK_A] = job.labels[GK_B], growth->list = NULL;
-    if (growth->level > 0) GK_TRY(take_step(self, GK_LIFT, growth->forest.count));
+    if (growth->least_target > 0) GK_TRY(run_stage(self, GK_LIFT, growth->forest.count));
 
     int64_t shape[] = {job.a.values.shape[0], growth->k = k};
     GK_TRY(gk_allocate(call, 16 * shape[0] * k, &growth->indices));
@@ -110,7 +115,7 @@ static gk_status find_links(gk_grower *self, int64_t count, int64_t k, char **qu
     call->done = 0;
     GK_TRY(gk_neighbours(call, &job, &distances, &indices));
     self->searched = true;
-    return gk_run_steps(self, GK_ADOPT, GK_ADOPT, shape[0]);
+    return gk_run_round(self, GK_STAGES(GK_ADOPT), shape[0]);
 }
 
 gk_status gk_find_links(gk_grower *self, int64_t count, int64_t k) {

@@ -12,28 +12,33 @@ typedef struct {
     char *distinct; // For single, the rows without their duplicates, if it has any.
 
     // On the host, in one allocation.
-    gk_node *nodes;         // As last fetched.
-    gk_merge *merges;       // Between rows, of the nodes that have been dropped.
-    int32_t *origins;       // A row of each node.
-    int32_t *list, *labels; // There is room for two labels a node.
+    gk_node *nodes;   // As last fetched.
+    gk_merge *merges; // Those of the dropped nodes, in terms of the input's rows.
+    int32_t *origins; // For each node, one of its rows in the input.
+    int32_t *list;    // The nodes that are to search, or other scratch memory.
+    int32_t *labels;  // The groups of a search. There is room for two labels a node.
 
-    int64_t n, features, merged;
-    bool grew, searched; // In the latest steps; and at all.
-    gk_call outer;       // Its progress is reported through this.
+    int64_t n, features; // Of the input.
+    int64_t merged;      // How many merges have been made.
+    bool grew;           // The latest round made some.
+    bool searched;       // The first search has ended.
+    gk_call outer;       // The call as it began, whose `report` is given the progress.
 } gk_grower;
 
-// Gives a forest with a `count` its arrays, on the host or on the call's device.
+// Allocates the arrays of a forest whose sizes are set, on the host or on the call's device.
 gk_status gk_allocate_forest(gk_call *call, gk_forest *forest, int device, int64_t *bytes);
 
-// Takes the steps [first, last] for the first so many items, and waits for them.
-gk_status gk_run_steps(gk_grower *self, gk_forest_step first, gk_forest_step last, int64_t items);
+// Runs each stage for items 0 to `items` - 1, and waits to learn how many merges they made.
+gk_status gk_run_round(gk_grower *self, const gk_forest_stage *stages, int64_t items);
+#define GK_STAGES(...) ((const gk_forest_stage[]){__VA_ARGS__, GK_NO_STAGE})
 
 gk_status gk_fetch_nodes(gk_grower *self);
 
 // Fetches the nodes, records the merges of those that are not roots, and drops them.
 gk_status gk_keep_roots(gk_grower *self);
 
-// Has the first `count` nodes of the `list` adopt their `k` nearest; or for a `count` of 0, all.
+// Searches for the `k` nearest of the first `count` nodes in `list`, or of all nodes if `count` is
+// 0, and links them to those.
 gk_status gk_find_links(gk_grower *self, int64_t count, int64_t k);
 
 // Copies the first `count` rows of the `list` to new memory.
@@ -42,6 +47,6 @@ gk_status gk_gather(gk_grower *self, int64_t count, char **memory, gk_array *row
 // Has the job search these rows from now on.
 void gk_search_among(gk_grower *self, const gk_array *rows);
 
-// Each records all the remaining merges.
+// Each makes all the remaining merges, and leaves them in `merges`.
 gk_status gk_grow_single(gk_grower *self);
 gk_status gk_grow_ward(gk_grower *self);

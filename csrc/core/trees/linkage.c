@@ -1,8 +1,9 @@
 // Linkage on a stored matrix: its choice of device, its memory and its errors.
 #include "core/trees/chain.h"
 
-// A merge takes about three steps of the chain. On a GPU each is a wait for all threads, however
-// few the clusters. On the CPU it is a pass over them, which a thread for each so many can share.
+// A merge takes about three steps of the chain. A GPU's step costs one wait for all its threads,
+// however many clusters there are. The CPU's is a loop over the clusters, which threads share only
+// if each gets CLUSTERS_PER_THREAD.
 static const double gpu_seconds_per_merge = 10e-6, cpu_seconds_per_pair = 20e-9;
 enum { CLUSTERS_PER_THREAD = 4096 };
 
@@ -30,26 +31,19 @@ gk_status gk_fail_between(int64_t row, int64_t other) {
                    (long long)row, (long long)other);
 }
 
-gk_status gk_fail_to_merge(gk_type type) {
+gk_status gk_fail_to_merge(bool single) {
     return gk_fail(GK_INVALID,
                    "the distance between two clusters is not finite: the distances are too large "
                    "for %s, or for ward some are negative",
-                   type == GK_F32 ? "float32" : "float64");
+                   single ? "float32" : "float64");
 }
 
 gk_status gk_check_distances(gk_call *call, const gk_condensed *matrix) {
     int64_t position, row = 0;
     GK_TRY(call->backend->trees->find_non_finite(call, matrix, &position));
-    if (position == INT64_MAX) return GK_OK;
+    if (position == gk_condensed_start(matrix->n, matrix->n)) return GK_OK;
     while (gk_condensed_start(matrix->n, row + 1) <= position) row++;
     return gk_fail_between(row, position - gk_condensed_start(matrix->n, row) + row + 1);
-}
-
-gk_status gk_copy_bytes(gk_call *call, void *to, int to_device, const void *from, int from_device,
-                        int64_t bytes) {
-    const gk_array target = gk_dense(to, GK_U8, to_device, 1, &bytes);
-    const gk_array source = gk_dense((void *)from, GK_U8, from_device, 1, &bytes);
-    return call->backend->memory->copy(call, &target, &source, NULL);
 }
 
 static gk_status walk(gk_call *call, const gk_clusters *clusters, const int32_t *sizes,
@@ -58,7 +52,7 @@ static gk_status walk(gk_call *call, const gk_clusters *clusters, const int32_t 
     gk_chain chain = {.below = GK_NO_CLUSTER, .gone = GK_NO_CLUSTER, .kept = GK_NO_CLUSTER};
     GK_TRY(gk_copy_bytes(call, clusters->sizes, call->device, sizes, GK_HOST, n * sizeof *sizes));
     GK_TRY(call->backend->trees->walk(call, clusters, &chain));
-    if (chain.stuck) return gk_fail_to_merge(clusters->matrix.type);
+    if (chain.stuck) return gk_fail_to_merge(clusters->matrix.single);
     return gk_copy_bytes(call, merges, GK_HOST, clusters->merges, call->device,
                          (n - 1) * sizeof *merges);
 }

@@ -6,8 +6,9 @@
 enum { PROGRESS = 1000 };
 enum { COPIES = 3 }; // Of the rows: held, without duplicates, and as queries.
 
-// By some metrics two rows can be NaN apart, though each has neighbours. A search would not tell.
-// So one pass finds the first row whose sum of distances is not finite, and a second its partner.
+// By some metrics, the distance between two rows can be NaN although all their others are finite. A
+// search would never report that pair. So this sums each row's distances, to find the first row
+// whose sum is not finite. A second pass puts that row in a group of its own, to find its partner.
 static gk_status check_all_pairs(gk_grower *self) {
     const gk_metric *metric = &self->job.metric;
     if (!metric->skips && !isnan(metric->weights.least) && metric->finish != GK_RATIO &&
@@ -26,16 +27,16 @@ static gk_status check_all_pairs(gk_grower *self) {
     return gk_fail_between(rows[0], rows[1]);
 }
 
-// Many equal distances would slow every search.
+// Merges equal rows at once, since their many tied distances would slow every search.
 static gk_status join_duplicates(gk_grower *self) {
     const gk_step_kind step = self->job.metric.step;
     if (step == GK_NOT_BOTH || step == GK_PRODUCT ||
         (step == GK_DICE && self->growth.rows.type != GK_BOOL))
         return GK_OK; // By these, equal rows need not be at the least distance.
-    GK_TRY(gk_run_steps(self, GK_HASH, GK_JOIN_EQUAL, self->n));
+    GK_TRY(gk_run_round(self, GK_STAGES(GK_HASH, GK_JOIN_EQUAL), self->n));
     if (!self->grew) return GK_OK;
     GK_TRY(gk_keep_roots(self));
-    if (self->growth.forest.width) return GK_OK;
+    if (self->growth.forest.width) return GK_OK; // Ward searches its means, which have moved too.
     gk_array rows;
     memcpy(self->list, self->origins, 4 * self->growth.forest.count);
     GK_TRY(gk_gather(self, self->growth.forest.count, &self->distinct, &rows));
@@ -43,7 +44,8 @@ static gk_status join_duplicates(gk_grower *self) {
     return GK_OK;
 }
 
-// Ward needs its rows on the back end. Single can do without, by searching for all in each round.
+// Brings the rows to the back end. For ward they are `needed`. Single holds them only if there is
+// room for copies too; otherwise it keeps its duplicates, and every search is for all rows.
 static gk_status hold_rows(gk_grower *self, gk_operand *operand, bool needed) {
     gk_call *call = self->call;
     gk_array rows = operand->matrix.values;
@@ -61,7 +63,7 @@ static gk_status hold_rows(gk_grower *self, gk_operand *operand, bool needed) {
     rows = gk_dense((void *)held.data, held.type, call->device, 2, rows.shape);
     rows.strides[0] = held.row_stride, rows.strides[1] = held.feature_stride;
     gk_search_among(self, &rows);
-    self->growth.rows = held; // Ward may read bits.
+    self->growth.rows = held; // The array cannot describe packed bits, which ward loads from.
     return GK_OK;
 }
 
@@ -84,7 +86,7 @@ static gk_status grow(gk_grower *self, gk_operands *operands, bool ward, double 
     if (ward) GK_TRY(gk_vector_hold(call, &operands->space.weights, features));
     growth->weights = operands->space.weights.data;
     if (!ward) GK_TRY(check_all_pairs(self));
-    GK_TRY(gk_run_steps(self, GK_LOAD, GK_LOAD, n));
+    GK_TRY(gk_run_round(self, GK_STAGES(GK_LOAD), n));
     if (growth->features) GK_TRY(join_duplicates(self));
     GK_TRY(ward ? gk_grow_ward(self) : gk_grow_single(self));
     return gk_label_merges(call, self->merges, (int32_t)n, tree);
@@ -98,15 +100,14 @@ static gk_status report(void *context, int64_t done, int64_t total) {
     return self->outer.report(self->outer.context, (int64_t)(halves * PROGRESS), 2 * PROGRESS);
 }
 
-gk_status gk_grow_tree(gk_call *call, const gk_job *job, gk_method method, gk_type type,
+gk_status gk_grow_tree(gk_call *call, gk_job *job, gk_method method, gk_type type,
                        double (*tree)[4]) {
     const int64_t n = job->b.values.shape[0];
     const gk_result result = {.pairs = (double)n * (double)n,
                               .single = type == GK_F32 && method == GK_SINGLE};
     gk_screen_kind screen;
-    GK_TRY(gk_choose_screen(job, &screen)
-               ? gk_plan_screened_device(call, job, &result, screen, GK_LISTED)
-               : gk_plan_device(call, job, &result));
+    const bool screens = gk_choose_screen(job, &screen);
+    GK_TRY(gk_plan_device(call, job, &result, screens ? &screen : NULL, GK_LISTED));
 
     gk_grower self = {call, *job, .n = n, .features = job->metric.features, .outer = *call};
     self.growth.single = result.single;

@@ -1,8 +1,8 @@
 // Single linkage without a matrix: Boruvka's spanning tree, over lists of neighbours.
 //
-// In each round every cluster joins its nearest, if its rows' lists show which that is. They do not
-// if some row lists none outside the cluster, and its floor is below the best link that is known.
-// Once all clusters are stuck in that way, those rows search again, outside their clusters.
+// In each round, every cluster that is sure of its nearest joins it. A cluster is unsure if one of
+// its rows has used up its list, and has a floor below the cluster's best link: that row might have
+// a better one. Once no cluster is sure, those rows search again, outside their own clusters.
 #include "core/trees/grower.h"
 
 // The largest cluster need not search, since the others will find it.
@@ -11,7 +11,7 @@ static gk_status search_outside(gk_grower *self) {
     gk_node *nodes = self->nodes;
     int32_t *labels = self->labels, largest = 0;
     GK_TRY(gk_fetch_nodes(self));
-    // Each root's copy now takes its cluster's best link and its size.
+    // Labels each row by its root, and gathers the cluster's best cost and size in the root's copy.
     for (int64_t i = 0; i < count; i++) {
         gk_node *root = nodes + (labels[i] = nodes[i].noted);
         root->nearest.cost = fmin(root->nearest.cost, nodes[i].nearest.cost);
@@ -22,7 +22,8 @@ static gk_status search_outside(gk_grower *self) {
         if (labels[i] != largest && nodes[i].floor < nodes[labels[i]].nearest.cost)
             self->list[queries] = i, labels[count + queries++] = labels[i];
     self->job.labels[GK_A] = labels + count, self->job.labels[GK_B] = labels;
-    // Only held rows can be picked out. A search for all has the merit of meeting each pair once.
+    // Queries can be gathered only from rows that the back end holds. If over half are queries, a
+    // search for all is faster, since it computes each pair once.
     const bool all = !self->growth.features || 2 * queries > count;
     return gk_find_links(self, all ? 0 : queries, 1);
 }
@@ -31,7 +32,7 @@ gk_status gk_grow_single(gk_grower *self) {
     const int64_t count = self->growth.forest.count;
     GK_TRY(gk_find_links(self, 0, gk_min(GK_LISTED, count - 1)));
     while (self->merged < self->n - 1) {
-        GK_TRY(gk_run_steps(self, GK_OFFER, GK_HOOK, count));
+        GK_TRY(gk_run_round(self, GK_STAGES(GK_OFFER, GK_CHOOSE, GK_HOOK), count));
         if (!self->grew) GK_TRY(search_outside(self));
     }
     return gk_keep_roots(self);

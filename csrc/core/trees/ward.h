@@ -1,14 +1,15 @@
-// The steps of ward linkage, which ward.c explains.
+// The stages of ward linkage, which ward.c explains.
 #pragma once
 
 #include <float.h>
 
+#include "core/distance/squareform.h"
 #include "core/trees/forest.h"
 
-// No query's level is more times the lowest, lest the added features swamp the distances.
-enum { GK_LEVEL_RANGE = 64 };
+// A query's target is at most this many times the least, or its lift would swamp its distances.
+enum { GK_TARGET_RANGE = 64 };
 
-// A merge costs the squared distance between two means, over the sum of these.
+// A merge costs the squared distance between two means, divided by the sum of the two shares.
 GK_INLINE double gk_share_of(const gk_node *node) {
     return 0.5 / node->size;
 }
@@ -19,22 +20,24 @@ GK_INLINE double gk_merge_cost(const gk_forest *forest, int32_t a, int32_t b) {
     double sums[4] = {0};
     for (const double *end = x + width; x < end; x += 4, y += 4)
         for (int i = 0; i < 4; i++) {
-            const double gap = (x[i] - y[i]) + (x[width + i] - y[width + i]);
-            sums[i] += gap * gap;
+            const double difference = (x[i] - y[i]) + (x[width + i] - y[width + i]);
+            sums[i] += difference * difference;
         }
     return (sums[0] + sums[1] + sums[2] + sums[3]) /
            (gk_share_of(forest->nodes + a) + gk_share_of(forest->nodes + b));
 }
 
-// Brings the link's end up to date, and says whether its cost still holds.
+// Points the link to the cluster that now has its end. False if either cluster has grown since the
+// cost was measured.
 GK_INLINE bool gk_still_holds(const gk_forest *forest, int32_t from, gk_link *link) {
-    const int32_t before = link->rows;
+    const int32_t before = link->stamp;
     link->to = gk_root_of(forest->parents, link->to);
-    link->rows = forest->nodes[from].size + forest->nodes[link->to].size;
-    return link->rows == before;
+    link->stamp = forest->nodes[from].size + forest->nodes[link->to].size;
+    return link->stamp == before;
 }
 
-// Measures the links that have changed. The cheapest are kept, and the floor covers the others.
+// Measures the links that have changed, and keeps the cheapest GK_LISTED. The floor is lowered to
+// cover those that are dropped.
 GK_INLINE void gk_relist(const gk_forest *forest, int32_t at) {
     gk_node *node = forest->nodes + at;
     gk_link *links = forest->links + at * forest->room;
@@ -54,7 +57,7 @@ GK_INLINE void gk_relist(const gk_forest *forest, int32_t at) {
             sorted[place] = sorted[place - 1];
         sorted[place] = links[i];
     }
-    if (count && !(sorted[count - 1].cost < INFINITY)) gk_note(forest->undefined, 1);
+    if (count && !(sorted[count - 1].cost < INFINITY)) gk_note(forest->undefined, GK_OVERFLOWED);
     if (count > GK_LISTED) node->floor = fmin(node->floor, sorted[GK_LISTED].cost);
     const gk_link none = {INFINITY, at, 2 * node->size};
     for (int i = 0; i < 2 * GK_LISTED; i++)
@@ -62,49 +65,53 @@ GK_INLINE void gk_relist(const gk_forest *forest, int32_t at) {
     node->nearest = links[0];
 }
 
-// A merge elsewhere makes no cluster nearer than both its parts were. So only a change to the
-// nearest link matters.
+// A merged cluster is never cheaper to join than the cheaper of its parts was. So a list needs
+// measuring again only if its nearest link has changed.
 GK_INLINE void gk_refresh(const gk_forest *forest, int32_t at) {
     gk_link nearest = forest->nodes[at].nearest;
     if (GK_GET(forest->parents + at) == at && !gk_still_holds(forest, at, &nearest))
         gk_relist(forest, at);
 }
 
-// A query's level, and where it lies in the two added features; and where a cluster does as a row.
-GK_INLINE double gk_level_of(const gk_growth *growth, int32_t at) {
-    return fmin(growth->forest.nodes[at].nearest.cost, GK_LEVEL_RANGE * growth->level);
+GK_INLINE double gk_target_of(const gk_growth *growth, int32_t at) {
+    return fmin(growth->forest.nodes[at].nearest.cost, GK_TARGET_RANGE * growth->least_target);
 }
 
+// A query's x. Its y is 0.
 GK_INLINE double gk_query_lift(const gk_growth *growth, int32_t at) {
-    return growth->level > 0 ? -growth->radius * (gk_level_of(growth, at) / growth->level) : 0;
+    const double least = growth->least_target;
+    return least > 0 ? -growth->radius * (gk_target_of(growth, at) / least) : 0;
 }
 
+// Sets the x and the y that a cluster has as one of the searched rows.
 GK_INLINE void gk_lift_row(const gk_growth *growth, int32_t at) {
     const double x = 1 - gk_share_of(growth->forest.nodes + at) / growth->greatest_share;
     double *lift = gk_mean_at(&growth->forest, at) - GK_LIFTS;
     lift[0] = growth->radius * x, lift[1] = growth->radius * sqrt((1 - x) * (1 + x));
 }
 
-// Takes in what a search found. `reach` is the lifted distance beyond which it listed nothing.
+// Follows a search, whose farthest neighbour was at the lifted distance `reach`. No unlisted
+// cluster is nearer than that, which gives a floor under its cost, whatever its share.
 GK_INLINE void gk_raise_floor(const gk_growth *growth, int32_t at, double reach, bool leads) {
     const gk_forest *forest = &growth->forest;
     gk_node *node = forest->nodes + at;
-    const double own = gk_share_of(node), level = gk_level_of(growth, at);
+    const double own = gk_share_of(node), target = gk_target_of(growth, at);
     if (leads) {
         for (int64_t i = 0; i < forest->width; i++) // The search saw rounded means.
             reach -= fabs(gk_mean_at(forest, at)[i]) * DBL_EPSILON;
         const double lift = gk_query_lift(growth, at), radius = growth->radius;
         const double excess = reach * fabs(reach) - lift * lift - radius * radius -
-                              level * (own + growth->greatest_share);
+                              target * (own + growth->greatest_share);
         const double other = excess < 0 ? growth->least_share : growth->greatest_share;
-        // Far within the contract, this keeps rounding from holding up ties.
-        node->floor = fmax(node->floor, (level + excess / (own + other)) * (1 + 0x1p-44));
+        // Rounding could leave the floor just under a tied link, and block its merge. So it is
+        // raised by a factor that is far within the contract.
+        node->floor = fmax(node->floor, (target + excess / (own + other)) * (1 + 0x1p-44));
     }
     gk_relist(forest, at);
-    if (leads && node->nearest.cost >= level) node->floor = fmax(node->floor, level);
+    if (leads && node->nearest.cost >= target) node->floor = fmax(node->floor, target);
 }
 
-// Whether neither end of a cluster's nearest link can have a cheaper one.
+// Whether a cluster's nearest link is certain to be the cheapest of both its ends.
 GK_INLINE bool gk_may_merge(const gk_forest *forest, int32_t at) {
     const gk_link link = forest->nodes[at].nearest;
     return forest->parents[at] == at && link.cost < INFINITY &&
@@ -120,19 +127,41 @@ GK_INLINE void gk_merge_nearest(const gk_forest *forest, int32_t at) {
     const double a = gone.size, b = kept->size, *from = gk_mean_at(forest, at);
     double *mean = gk_mean_at(forest, to), *rest = mean + forest->width;
     GK_EACH(i, forest->width) {
-        const double gap = (from[i] - mean[i]) + (from[forest->width + i] - rest[i]);
+        const double difference = (from[i] - mean[i]) + (from[forest->width + i] - rest[i]);
         gk_wide moved = {mean[i], 0};
-        gk_wide_add(&moved, rest[i] + gap * (a / (a + b)));
+        gk_wide_add(&moved, rest[i] + difference * (a / (a + b)));
         mean[i] = moved.high, rest[i] = moved.low;
     }
     GK_EACH(i, GK_LISTED) {
         forest->links[to * forest->room + GK_LISTED + i] = forest->links[at * forest->room + i];
     }
     if (!GK_LEADS()) return;
-    // Lance and Williams's formula. Of all clusters at the two floors, a single row costs least.
+    // Lance and Williams's formula on the two floors. It is least for a third cluster of one row.
     const double share = 1 / (a + b + 1), cost = gone.nearest.cost;
     kept->floor = (a + 1) * share * gone.floor + (b + 1) * share * kept->floor - share * cost;
     kept->size += gone.size;
     const gk_merge merge = {at, to, sqrt(cost)};
     gk_graft(forest, at, to, merge);
+}
+
+// Tied merges may share a cluster. So each bids for both of its own, and the highest bid wins.
+GK_INLINE void gk_claim_merge(const gk_forest *forest, int32_t at) {
+    if (!gk_may_merge(forest, at)) return;
+    gk_note(forest->claims + at, gk_shuffle(at + 1));
+    gk_note(forest->claims + forest->nodes[at].nearest.to, gk_shuffle(at + 1));
+}
+
+GK_INLINE void gk_merge_if_won(const gk_forest *forest, int32_t at) {
+    const uint64_t bid = gk_shuffle(at + 1);
+    if (forest->claims[at] == bid && forest->claims[forest->nodes[at].nearest.to] == bid)
+        gk_merge_nearest(forest, at);
+}
+
+// Stores the height at which a cluster would merge with each earlier one.
+GK_INLINE void gk_fill_row(const gk_growth *growth, int32_t at) {
+    double *heights = (double *)growth->matrix.data;
+    GK_EACH(i, at) {
+        heights[gk_condensed_index(growth->matrix.n, i, at)] =
+            sqrt(gk_merge_cost(&growth->forest, at, (int32_t)i));
+    }
 }

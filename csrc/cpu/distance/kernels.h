@@ -75,8 +75,8 @@ typedef struct {
 
     gk_microkernel terms[GK_TERMS];
     bool looks_up_bits; // By simd/look_up.h, with GK_CODE_ABS in place of GK_BITS_EITHER.
-    // A general kernel has a pair in each lane; a thin one, for
-    // blocks with too few rows to fill the lanes, has the features of one pair.
+    // A general kernel has a pair in each lane. A thin one has the features of one pair, and is for
+    // blocks with too few rows to fill the lanes.
     gk_step_kernels general, thin;
     const gk_step_kernels *general_float;
 
@@ -174,6 +174,7 @@ GK_ENTRY(gk_cpu_distance.mirror) gk_cpu_mirror;
 GK_ENTRY(gk_cpu_distance.inspect) gk_cpu_inspect;
 GK_ENTRY(gk_cpu_distance.compare) gk_cpu_compare;
 GK_ENTRY(gk_cpu_distance.recode) gk_cpu_recode;
+GK_ENTRY(gk_cpu_distance.tally) gk_cpu_tally;
 GK_ENTRY(gk_cpu_distance.summarise) gk_cpu_summarise;
 GK_ENTRY(gk_cpu_distance.measure) gk_cpu_measure;
 GK_ENTRY(gk_cpu_distance.project) gk_cpu_project;

@@ -1,5 +1,6 @@
 // The passes over rows that come before any pair is formed, spread over threads.
 #include "core/distance/operand/alphabet.h"
+#include "core/distance/operand/tally.h"
 #include "cpu/distance/kernels.h"
 #include "cpu/pool.h"
 
@@ -201,4 +202,25 @@ gk_status gk_cpu_project(gk_call *call, const gk_rows *rows, int64_t features, c
     const gk_grid grid = {columns, rows->count, 64, 1 + 1024 / (features + 1)};
     const int threads = gk_threads_for_values(call, rows->count * features * columns);
     return gk_parallel_in_cells(call, threads, grid, project_cell, &work);
+}
+
+typedef struct {
+    const double *weights;
+    int64_t count, length; // In all, and in a part.
+    gk_tally *parts;
+} tallying;
+
+static void tally_part(void *context, int64_t index) {
+    const tallying *work = context;
+    gk_tally seen = {0};
+    for (int64_t k = index * work->length; k < gk_min((index + 1) * work->length, work->count);
+         k += GK_TALLY_RUN)
+        gk_tally_run(&seen, work->weights, k, work->count);
+    work->parts[index] = seen;
+}
+
+gk_status gk_cpu_tally(gk_call *call, const double *weights, int64_t count, gk_tally *parts) {
+    const int64_t length = gk_round_up(1 + count / GK_TALLIES, PATCH_VALUES / 2);
+    return gk_parallel(call, call->threads, gk_ceil_div(count, length), tally_part,
+                       &(tallying){weights, count, length, parts});
 }

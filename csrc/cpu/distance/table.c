@@ -14,4 +14,5 @@ const gk_distance_ops gk_cpu_distance = {
     .compare = gk_cpu_compare,
     .project = gk_cpu_project,
     .recode = gk_cpu_recode,
+    .tally = gk_cpu_tally,
 };

@@ -54,7 +54,7 @@ static void screen_tile(walker *work, int64_t index, int64_t first, int64_t coun
             measured += gk_list_hits(&work->lists, &strip, work->kernels->panel, mutual);
         }
     }
-    __atomic_fetch_add(&work->measured, measured, __ATOMIC_RELAXED);
+    gk_add_atomically(&work->measured, measured);
 }
 
 // In a symmetric walk, round r pairs the blocks whose numbers add up to r, as in a tournament.

@@ -13,9 +13,7 @@ typedef struct {
 } work;
 
 GK_INLINE double distance_at(const gk_sum_block *block, int64_t i, int64_t j) {
-    const int64_t at = i * block->pitch + j;
-    const double distance =
-        block->single ? ((float *)block->distances)[at] : ((double *)block->distances)[at];
+    const double distance = gk_get_distance(block->distances, block->single, i * block->pitch + j);
     return !isnan(block->undefined) && isnan(distance) ? block->undefined : distance;
 }
 

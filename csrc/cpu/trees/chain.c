@@ -6,10 +6,9 @@
 // its place is needed.
 #include "core/trees/chain.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
-#include "core/trees/steps.h"
+#include "core/trees/stages.h"
 #include "cpu/pool.h"
 
 enum { MOST_COPIES = 32, MOST_TASKS = 64, CHECKED_PER_TASK = 1 << 18, GROWN_PER_TASK = 1024 };
@@ -60,20 +59,22 @@ GK_INLINE void transfer(const walker *state, const int32_t *first, const int32_t
                         bool to_matrix) {
     const gk_condensed matrix = state->clusters->matrix;
     const row_copy row = *state->row;
-    const int64_t itemsize = matrix.type == GK_F32 ? 4 : 8;
+    const int64_t itemsize = matrix.single ? 4 : 8;
     for (const int32_t *i = first; i < last; i++) {
         if (last - i > AHEAD && i[AHEAD] < row.cluster)
             __builtin_prefetch((char *)matrix.data +
                                gk_position(&matrix, i[AHEAD], row.cluster) * itemsize);
         const int64_t position = gk_position(&matrix, *i, row.cluster);
         if (!to_matrix)
-            row.distances[*i] = *i == row.cluster ? 0 : gk_distance_at(&matrix, position);
+            row.distances[*i] =
+                *i == row.cluster ? 0 : gk_get_distance(matrix.data, matrix.single, position);
         else if (*i != row.cluster)
-            gk_set_distance(&matrix, position, row.distances[*i]);
+            gk_set_distance(matrix.data, matrix.single, position, row.distances[*i]);
     }
 }
 
-// Takes from other copies what the matrix lacks yet, and scans while the row is in the cache.
+// Copies a row from the matrix, corrects it from the copies that have not been written back yet,
+// and scans it while it is in the cache.
 static gk_bid gather(const walker *state, const int32_t *first, const int32_t *last) {
     const row_copy *row = state->row;
     transfer(state, first, last, false);
@@ -200,30 +201,30 @@ static gk_status walk(gk_call *call, const gk_clusters *clusters, gk_chain *chai
 typedef struct {
     gk_condensed matrix;
     int64_t count;
-    _Atomic int64_t first;
+    uint64_t from_end; // Of the first distance that is not finite; 0 for none.
 } checking;
 
 static void check_task(void *context, int64_t index) {
     checking *work = context;
     const gk_condensed matrix = work->matrix;
     const int64_t end = gk_min((index + 1) * CHECKED_PER_TASK, work->count);
-    int64_t at = index * CHECKED_PER_TASK, first = work->first;
-    while (at < end && isfinite(gk_distance_at(&matrix, at))) at++;
-    while (at < end && at < first && !atomic_compare_exchange_weak(&work->first, &first, at))
-        continue;
+    int64_t at = index * CHECKED_PER_TASK;
+    while (at < end && isfinite(gk_get_distance(matrix.data, matrix.single, at))) at++;
+    if (at < end) gk_note(&work->from_end, work->count - at);
 }
 
 static gk_status find_non_finite(gk_call *call, const gk_condensed *matrix, int64_t *position) {
-    checking work = {*matrix, gk_condensed_start(matrix->n, matrix->n), INT64_MAX};
+    checking work = {*matrix, gk_condensed_start(matrix->n, matrix->n), 0};
     const int64_t tasks = gk_ceil_div(work.count, CHECKED_PER_TASK);
     GK_TRY(gk_parallel(call, call->threads, tasks, check_task, &work));
-    *position = work.first;
+    *position = work.count - (int64_t)work.from_end;
     return GK_OK;
 }
 
-// Without a matrix, the CPU only shares out the steps of core/trees/steps.h.
+// Without a matrix, the CPU only shares out the stages of core/trees/stages.h.
 static void grow_task(void *growth, gk_cell items) {
-    for (int64_t i = 0; i < items.columns; i++) gk_take_step(growth, (int32_t)(items.column + i));
+    for (int64_t i = 0; i < items.columns; i++)
+        gk_run_forest_stage(growth, (int32_t)(items.column + i));
 }
 
 static gk_status grow(gk_call *call, const gk_growth *growth, int64_t items) {

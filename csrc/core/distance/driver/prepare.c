@@ -302,10 +302,10 @@ static gk_status find_spread(gk_driver *driver, const gk_array *out) {
     return call->backend->memory->copy(call, &to, &from, NULL);
 }
 
-gk_status gk_spread(gk_call *call, const gk_job *job, const gk_array *out) {
+gk_status gk_spread(gk_call *call, gk_job *job, const gk_array *out) {
     if (out->shape[0] == 0) return GK_OK;
     const gk_result result = {.pairs = (double)out->shape[0]};
-    GK_TRY(gk_plan_device(call, job, &result));
+    GK_TRY(gk_plan_device(call, job, &result, NULL, 0));
     gk_operands operands;
     gk_driver driver;
     gk_operands_open(&operands, job);

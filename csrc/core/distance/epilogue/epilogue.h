@@ -6,6 +6,7 @@
 #include "core/distance/epilogue/selection.h"
 #include "core/distance/metric/finish.h"
 #include "core/distance/metric/step.h"
+#include "core/element.h"
 
 // With this `skip`, every pair is wanted.
 #define GK_ALL_PAIRS (-(INT64_C(1) << 60))
@@ -52,13 +53,14 @@ GK_INLINE bool gk_is_simple(const gk_metric *metric, const gk_epilogue *epilogue
            metric->min_shared == 0 && metric->features > 0;
 }
 
-// No greater distance rounds to at most `bound`, in either type of result.
+// Widens a bound for testing distances before they are rounded to the result's type. Any distance
+// that rounds to `bound` or less is within what this returns.
 GK_FORMULA real gk_rounds_within(real bound) {
     const real finite = bound < -FLT_MAX ? -FLT_MAX : bound;
     return finite + fabs(finite) * (2 * FLT_EPSILON) + FLT_TRUE_MIN;
 }
 
-// For a plain finish: no pair whose distance rounds to at most `bound` has a greater sum.
+// The same for testing sums before a plain finish.
 GK_FORMULA real gk_sum_within(const gk_metric *metric, real bound) {
     const real most = gk_rounds_within(bound), weight = (real)metric->weights.total;
     switch (metric->finish) {
@@ -84,10 +86,7 @@ GK_FORMULA void gk_finish_pair(const gk_metric *metric, const gk_epilogue *epilo
         return;
     }
     const int64_t at = gk_row_start(epilogue, i) + j;
-    if (epilogue->single)
-        ((float *)epilogue->out)[at] = (float)distance;
-    else
-        ((double *)epilogue->out)[at] = distance;
+    gk_set_distance(epilogue->out, epilogue->single, at, distance);
     if (epilogue->counts)
         epilogue->counts[at] =
             metric->skips ? (int64_t)gk_shared_count(metric, s) : metric->input_features;

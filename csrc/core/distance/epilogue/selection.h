@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#include "core/common.h"
+#include "core/atomic.h"
 
 typedef struct __attribute__((aligned(16))) {
     double distance; // Rounded to the result's type, and never NaN.
@@ -54,15 +54,6 @@ GK_INLINE int64_t gk_list_capacity(const gk_lists *lists, int64_t i) {
     return lists->starts ? lists->starts[i + 1] - lists->starts[i] : lists->capacity;
 }
 
-// Returns what the counter held.
-GK_INLINE int64_t gk_add_atomically(int64_t *counter, int64_t count) {
-#ifdef __CUDA_ARCH__
-    return (int64_t)atomicAdd((unsigned long long *)counter, (unsigned long long)count);
-#else
-    return __atomic_fetch_add(counter, count, __ATOMIC_RELAXED);
-#endif
-}
-
 // Lengthens list i by `count`, from any thread, and returns the first of the new places.
 GK_INLINE int64_t gk_list_reserve(const gk_lists *lists, int64_t i, int64_t count) {
     return gk_add_atomically(lists->lengths + i, count);
@@ -92,7 +83,7 @@ GK_INLINE int64_t gk_column_list(const gk_selection *selection, int64_t j) {
     return selection->first_index - selection->excluded.own_index + j;
 }
 
-// No pair of column j beyond this is wanted for the column's sake.
+// The bound of that list. Unless the selection is mutual, columns have no lists and want no pairs.
 GK_INLINE double gk_column_bound(const gk_selection *selection, int64_t j) {
     return selection->mutual ? gk_selection_bound(selection, gk_column_list(selection, j))
                              : -(double)INFINITY;

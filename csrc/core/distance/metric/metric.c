@@ -29,13 +29,13 @@ static gk_step_kind power_step(double p) {
 
 // In a safe sum, terms lost to underflow cannot show, and rescaling can neither overflow nor
 // underflow. With p up to 1, a power lies between its base and 1.
-static void find_safe_range(gk_metric *metric) {
+void gk_set_weight_range(gk_metric *metric, gk_weight_range range) {
     const double widest = 0x1p900;
     const double spacing = 0x1p-53; // No difference is a smaller share of a value.
-    const gk_weight_range w = metric->weights;
+    metric->weights = range, metric->may_leave_range = false;
     const bool root = metric->finish == GK_ROOT || metric->finish == GK_POWER_ROOT;
-    if (!root || metric->step == GK_SPLIT_SQUARE || !(metric->p > 1) || isnan(w.least)) return;
-    const double light = fmin(w.least, 1), heavy = fmax(w.total, 1);
+    if (!root || metric->step == GK_SPLIT_SQUARE || !(metric->p > 1) || isnan(range.least)) return;
+    const double light = fmin(range.least, 1), heavy = fmax(range.total, 1);
     const gk_interval sums = {heavy / widest / light, widest / heavy * light};
     const gk_interval differences = {gk_root(sums.least / light, metric->p),
                                      gk_root(sums.greatest / heavy, metric->p)};
@@ -46,7 +46,6 @@ static void find_safe_range(gk_metric *metric) {
 }
 
 gk_status gk_define_metric(gk_metric *metric, const char *name) {
-    if (!metric->weighted) metric->weights = (gk_weight_range){(double)metric->features, 1, 1, 1};
     for (const gk_metric_entry *entry = gk_catalogue; entry->name; entry++) {
         if (strcmp(name, entry->name) != 0) continue;
         gk_step_kind step = entry->step;
@@ -63,7 +62,7 @@ gk_status gk_define_metric(gk_metric *metric, const char *name) {
             finish = GK_SHARED_ANGLE;
         }
         gk_set_formula(metric, step, finish);
-        find_safe_range(metric);
+        gk_set_weight_range(metric, (gk_weight_range){(double)metric->features, 1, 1, 1});
         return GK_OK;
     }
     return gk_fail(GK_INVALID, "Unknown Distance Metric: %s", name);

@@ -105,6 +105,9 @@ typedef struct {
 // Completes a metric whose other fields are set, given SciPy's name for it.
 gk_status gk_define_metric(gk_metric *metric, const char *name);
 
+// Until this is called, a metric takes all its weights for 1.
+void gk_set_weight_range(gk_metric *metric, gk_weight_range range);
+
 // Gives the metric another formula for the same distance.
 void gk_set_formula(gk_metric *metric, gk_step_kind step, gk_finish_kind finish);
 

@@ -1,7 +1,5 @@
 #include "core/distance/operand/alphabet.h"
 
-#include "core/double_buffer.h"
-
 static gk_rows transposed(gk_rows rows, int64_t features) {
     gk_rows lines = rows;
     lines.count = features;

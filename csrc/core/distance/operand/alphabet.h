@@ -17,18 +17,6 @@ GK_INLINE uint64_t gk_letter_key(double value) {
     return gk_bits_of(value == 0 ? 0 : value) ^ GK_ABSENT_BITS;
 }
 
-// Stores the key if the place is still empty. Returns what it then holds.
-// NOLINTNEXTLINE(readability-non-const-parameter): it is written, atomically.
-GK_INLINE uint64_t gk_claim(uint64_t *place, uint64_t key) {
-    uint64_t held = gk_peek(place);
-#ifdef __CUDA_ARCH__
-    if (!held) held = atomicCAS((unsigned long long *)place, 0, (unsigned long long)key);
-#else
-    if (!held) held = __sync_val_compare_and_swap(place, 0, key);
-#endif
-    return held ? held : key;
-}
-
 // The code of a value, which joins the alphabet if it is new. Also 0 if it cannot.
 GK_INLINE int gk_letter_code(gk_alphabet *alphabet, double value) {
     const uint64_t key = gk_letter_key(value);

@@ -2,6 +2,7 @@
 // read-back brings home those of any number of kernels.
 #pragma once
 
+#include "core/atomic.h"
 #include "core/distance/metric/elementary.h"
 
 // What has been seen of some values, missing ones aside.
@@ -30,26 +31,6 @@ typedef struct {
     uint64_t indivisible;             // Some row's sum cannot serve as a divisor.
     uint64_t cancels;                 // Some row's spread is lost beside its mean.
 } gk_findings;
-
-GK_INLINE uint64_t gk_peek(const uint64_t *field) {
-#ifdef __CUDA_ARCH__
-    return *(const volatile uint64_t *)field;
-#else
-    return __atomic_load_n(field, __ATOMIC_RELAXED);
-#endif
-}
-
-// NOLINTNEXTLINE(readability-non-const-parameter): it is written, atomically.
-GK_INLINE void gk_note(uint64_t *field, uint64_t value) {
-#ifdef __CUDA_ARCH__
-    if (gk_peek(field) < value) atomicMax((unsigned long long *)field, (unsigned long long)value);
-#else
-    for (uint64_t known = gk_peek(field); known < value;)
-        if (__atomic_compare_exchange_n(field, &known, value, true, __ATOMIC_RELAXED,
-                                        __ATOMIC_RELAXED))
-            break;
-#endif
-}
 
 // Keys are integers that order as their doubles do. The key 0 stands for a NaN.
 GK_INLINE uint64_t gk_key_of(double value) {

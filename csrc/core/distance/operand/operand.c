@@ -2,9 +2,10 @@
 
 void gk_operands_open(gk_operands *operands, const gk_job *job) {
     gk_space *space = &operands->space;
-    *space = (gk_space){.metric = job->metric,
-                        .weights = {(double *)job->weights, .width = 1},
-                        .projection = {(double *)job->projection, job->metric.features / 2}};
+    *space =
+        (gk_space){.metric = job->metric,
+                   .weights = {job->weights.data, 1, .resident = job->weights.resident},
+                   .projection = {(double *)job->projection, .width = job->metric.features / 2}};
     operands->own[GK_B] = (gk_operand){.matrix = job->b, .space = space};
     operands->own[GK_A] = (gk_operand){.matrix = job->a, .space = space};
     operands->sides[GK_B] = &operands->own[GK_B];
@@ -25,7 +26,7 @@ gk_job gk_job_of(gk_operand *const sides[2]) {
                     .a = sides[GK_A]->matrix,
                     .b = sides[GK_B]->matrix,
                     .self = sides[GK_A] == sides[GK_B],
-                    .weights = space->weights.data,
+                    .weights = space->weights,
                     .projection = space->projection.data};
 }
 

@@ -1,8 +1,7 @@
 // A prepared operand: one input's rows, and all that has been made of them on the back end.
 //
 // Operands are the only input of the driver and of the searches. Each thing is made when it is
-// first needed, and then serves every later block, sample and search. An operand points to nothing
-// of the call that filled it, so any later call on the same device can use it, or close it.
+// first needed, and then serves every later block, sample and search.
 #pragma once
 
 #include "core/distance/distance.h"
@@ -44,7 +43,7 @@ typedef struct {
     // own, and this has at most their profile.
     gk_cursor whole;
     gk_vector totals, maps;
-    gk_packed_cache packed; // Of `b` only: it has the rows of `a` that were packed in its frames.
+    gk_packed_cache packed; // Only that of `b` is used, and it keeps the packed rows of both sides.
     gk_rounded_rows rounded;
 } gk_operand;
 
@@ -93,6 +92,14 @@ gk_status gk_inspect_rows(gk_call *call, gk_space *space, gk_side side, const gk
 // The profile of both cursors' values. Those that were not inspected yet are, with one read-back.
 gk_status gk_inspect_cursors(gk_call *call, gk_space *space, gk_cursor *const cursors[2],
                              gk_profile *profile);
+
+// weights.c
+
+// Gives the metric the range of a few of its weights, which is enough to choose a device by.
+void gk_guess_weights(gk_job *job);
+
+// Places and checks the job's weights, and gives the metric their range, unless that is done.
+gk_status gk_weigh(gk_call *call, gk_job *job);
 
 // fetch.c: how values travel to the back end.
 

@@ -51,7 +51,7 @@ static void demand_inputs(const gk_call *call, const gk_job *job, job_demand *de
     demand->value_bytes = fmax(a_bytes, b_bytes);
     demand->input_bytes =
         a_bytes * (double)gk_size(&a->values) + sides * b_bytes * (double)gk_size(&b->values);
-    demand->feature_bytes = job->weights ? 8 : 0;
+    demand->feature_bytes = job->metric.weighted ? 8 : 0;
     demand->lazy[GK_A] = is_lazy(a), demand->lazy[GK_B] = is_lazy(b);
     demand->grain = is_lazy(b) ? b->chunk[1] : is_lazy(a) ? a->chunk[1] : 1;
     // Inputs that travel as two-bit codes get larger blocks. The link to a GPU waits while each
@@ -69,6 +69,7 @@ static void demand_inputs(const gk_call *call, const gk_job *job, job_demand *de
     const double stored = (double)a->values.shape[1];
     demand->row_bytes = demand->value_bytes * stored;
     demand->value_bytes = 8;
+    demand->streamed_bytes = INFINITY; // Each span of features would read the whole rows again.
     demand->input_bytes += 8 * features * ((double)demand->rows + sides * (double)demand->columns);
     demand->grain = 1;
     if (!gk_reads_host(call)) demand->fixed_bytes += 4 * stored * features;

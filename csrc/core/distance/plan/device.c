@@ -1,5 +1,6 @@
 // Estimates a job's time on each back end, by planning it as one block with that back end's rates.
 #include "core/choice.h"
+#include "core/distance/operand/operand.h"
 #include "core/distance/plan/plan.h"
 #include "core/distance/plan/thin.h"
 #include "core/distance/plan/tiles.h"
@@ -61,11 +62,6 @@ static double screened_bytes_on_card(const estimate *work) {
     return screened_pairs(work) * (double)gk_round_up(screened_row_bytes(work), GK_SCREEN_K_TILE);
 }
 
-static double screen_seconds_on_card(const estimate *work, const gk_card *card) {
-    if (!work->screen) return INFINITY;
-    return screened_bytes_on_card(work) / gk_gpu_screen_rate(card, *work->screen);
-}
-
 // Among a set's own rows, the CPU scores each pair once.
 static double screen_seconds_on_cpu(const estimate *work, const gk_call *call) {
     if (!work->screen) return INFINITY;
@@ -82,8 +78,11 @@ static double seconds_at(const estimate *work, gk_rates rates, double screen_sec
 }
 
 static double seconds_on_card(const void *work, const gk_card *card) {
+    const gk_screen_kind *screen = ((const estimate *)work)->screen;
+    const double screened =
+        screen ? screened_bytes_on_card(work) / gk_gpu_screen_rate(card, *screen) : INFINITY;
     const gk_rates rates = gk_gpu_rates(card);
-    return seconds_at(work, rates, screen_seconds_on_card(work, card)) + rates.inspect_seconds;
+    return seconds_at(work, rates, screened) + rates.inspect_seconds;
 }
 
 // Records how the card would make the job's first pass, if one thread block took each tile.
@@ -105,8 +104,7 @@ static void record_plan(const estimate *work, gk_dry_run *run) {
     run->split_features = tiles.split_features;
 }
 
-static gk_status begin(gk_call *call, const estimate *work) {
-    if (call->device != GK_ANY_DEVICE) return gk_begin(call, NULL);
+static gk_status choose(gk_call *call, const estimate *work) {
     if (gk_current_dry_run && work->result->pairs > 0) record_plan(work, gk_current_dry_run);
     const gk_call one_thread = {.threads = 1, .isa = call->isa};
     gk_rates rates = gk_cpu_distance.rates(&one_thread);
@@ -121,13 +119,12 @@ static gk_status begin(gk_call *call, const estimate *work) {
     return gk_begin(call, &cost);
 }
 
-gk_status gk_plan_device(gk_call *call, const gk_job *job, const gk_result *result) {
-    return begin(call, &(estimate){job, result, NULL, 0});
-}
-
-gk_status gk_plan_screened_device(gk_call *call, const gk_job *job, const gk_result *result,
-                                  gk_screen_kind screen, int64_t k) {
-    return begin(call, &(estimate){job, result, &screen, k});
+gk_status gk_plan_device(gk_call *call, gk_job *job, const gk_result *result,
+                         const gk_screen_kind *screen, int64_t k) {
+    const bool chooses = call->device == GK_ANY_DEVICE;
+    if (chooses && job->metric.weighted) gk_guess_weights(job);
+    GK_TRY(chooses ? choose(call, &(estimate){job, result, screen, k}) : gk_begin(call, NULL));
+    return gk_weigh(call, job);
 }
 
 double gk_job_seconds(const gk_call *call, const gk_job *job, const gk_result *result,

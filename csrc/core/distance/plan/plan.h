@@ -37,14 +37,12 @@ gk_plan gk_start_plan(const gk_job *job, const gk_result *result, gk_rates rates
 
 // device.c
 
-// Chooses the device, and begins the call there.
-gk_status gk_plan_device(gk_call *call, const gk_job *job, const gk_result *result);
+// Chooses the device, begins the call there, and has the weights placed (gk_weigh). `screen` is
+// NULL unless the job is a search that it can serve, whose `k` is 0 for a radius.
+gk_status gk_plan_device(gk_call *call, gk_job *job, const gk_result *result,
+                         const gk_screen_kind *screen, int64_t k);
 
-// The same for a search that `screen` can serve. `k` is 0 for a radius.
-gk_status gk_plan_screened_device(gk_call *call, const gk_job *job, const gk_result *result,
-                                  gk_screen_kind screen, int64_t k);
-
-// How long a job takes on the call's device, once its inputs are there. `screen` may be NULL.
+// How long a job takes on the call's device, once its inputs are there.
 double gk_job_seconds(const gk_call *call, const gk_job *job, const gk_result *result,
                       const gk_screen_kind *screen, int64_t k);
 

@@ -47,10 +47,7 @@ typedef struct {
 } gk_destination;
 
 GK_INLINE void gk_write_neighbour(const gk_destination *to, int64_t at, gk_neighbour neighbour) {
-    if (to->single)
-        ((float *)to->distances)[at] = (float)neighbour.distance;
-    else
-        ((double *)to->distances)[at] = neighbour.distance;
+    gk_set_distance(to->distances, to->single, at, neighbour.distance);
     to->indices[at] = neighbour.index;
 }
 

@@ -1,7 +1,5 @@
 #include "core/distance/search/lists.h"
 
-#include "core/double_buffer.h"
-
 int64_t gk_likely_length(int64_t k, int64_t stride) {
     // length / stride has a gamma distribution of shape k, and exceeds this about once in 1e7.
     return stride * (k + (int64_t)(6 * sqrt((double)k)) + 12);

@@ -4,17 +4,6 @@
 
 #include "core/distance/search/backend.h"
 
-GK_INLINE double gk_distance_at(const void *distances, bool single, int64_t at) {
-    return single ? ((const float *)distances)[at] : ((const double *)distances)[at];
-}
-
-GK_INLINE void gk_strike_out(void *distances, bool single, int at) {
-    if (single)
-        ((float *)distances)[at] = NAN;
-    else
-        ((double *)distances)[at] = NAN;
-}
-
 // Fills query i's places from `picked` on, once no finite distance is left: first with the rows at
 // infinity, and then with those at NaN.
 GK_INLINE void gk_pick_the_rest(const void *own, bool single, int64_t i, int rows,
@@ -22,7 +11,7 @@ GK_INLINE void gk_pick_the_rest(const void *own, bool single, int64_t i, int row
     const int64_t start = i * to->k;
     int64_t place = picked;
     for (int turn = 0; turn < 2 * rows && place < to->k; turn++) {
-        const gk_neighbour next = {gk_distance_at(own, single, turn % rows), turn % rows};
+        const gk_neighbour next = {gk_get_distance(own, single, turn % rows), turn % rows};
         bool wanted = turn < rows ? next.distance == INFINITY : isnan(next.distance);
         wanted = wanted && !gk_excludes(&to->excluded, i, next.index);
         for (int64_t at = 0; wanted && at < picked; at++)
@@ -37,13 +26,13 @@ GK_INLINE void gk_pick_nearest(void *distances, bool single, int64_t i, int rows
                                const gk_destination *to, int lane, int lanes) {
     void *own = (char *)distances + i * rows * (single ? 4 : 8);
     for (int j = lane; to->excluded.rows && j < rows; j += lanes)
-        if (gk_excludes(&to->excluded, i, j)) gk_strike_out(own, single, j);
+        if (gk_excludes(&to->excluded, i, j)) gk_set_distance(own, single, j, NAN);
     for (int64_t place = 0; place < to->k; place++) {
         double least = INFINITY;
         int nearest = rows;
         GK_UNROLL(4)
         for (int j = lane; j < rows; j += lanes) {
-            const double distance = gk_distance_at(own, single, j);
+            const double distance = gk_get_distance(own, single, j);
             nearest ^= (nearest ^ j) & -(int)(distance < least); // A branch would be mispredicted.
             least = distance < least ? distance : least;
         }
@@ -63,6 +52,6 @@ GK_INLINE void gk_pick_nearest(void *distances, bool single, int64_t i, int rows
         const gk_neighbour found = {least, nearest};
         if (lane == 0) gk_write_neighbour(to, i * to->k + place, found);
         if (place + 1 < to->k && (nearest & (lanes - 1)) == lane)
-            gk_strike_out(own, single, nearest);
+            gk_set_distance(own, single, nearest, NAN);
     }
 }

@@ -346,13 +346,14 @@ gk_status gk_search_screened(gk_search *search) {
     return attempt(search, kind, false);
 }
 
-gk_status gk_prepare_rows(gk_call *call, const gk_job *job, int64_t *bytes, char *memory) {
+gk_status gk_prepare_rows(gk_call *call, gk_job *job, int64_t *bytes, char *memory) {
     gk_operands operands;
     gk_search search = {
         .call = call, .operands = operands.sides, .job = job, .rows = job->b.values.shape[0]};
     gk_screen_kind kind;
     *bytes = 0;
     GK_TRY(gk_begin(call, NULL));
+    GK_TRY(gk_weigh(call, job));
     gk_operands_open(&operands, job);
     gk_status status = gk_keeps_tree(call, job) ? gk_keep_tree(&search, bytes, memory) : GK_OK;
     if (search.rows > 0 && gk_choose_kept_screen(call, job, &kind)) {

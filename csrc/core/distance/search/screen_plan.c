@@ -49,8 +49,8 @@ bool gk_choose_screen(const gk_job *job, gk_screen_kind *kind) {
     if (job->b.values.shape[0] > INT32_MAX - GK_SCREEN_PANEL) return false;
 
     const bool booleans = job->a.values.type == GK_BOOL && job->b.values.type == GK_BOOL;
-    const bool bits = !job->weights && (metric->preparation == GK_TRUTH ||
-                                        (booleans && metric->preparation == GK_AS_IS));
+    const bool bits = !metric->weighted && (metric->preparation == GK_TRUTH ||
+                                            (booleans && metric->preparation == GK_AS_IS));
     switch (metric->step) {
     case GK_SQUARE: *kind = bits ? GK_BIT_SCREEN : GK_HALF_SCREEN; return true;
     case GK_ABS: *kind = bits ? GK_BIT_SCREEN : GK_BYTE_SCREEN; return true;

@@ -23,15 +23,14 @@ static gk_status try_tree(gk_search *search, const gk_screen_kind *screen) {
     return search->skips.engine == GK_KD_TREE ? gk_search_descending(search) : GK_OK;
 }
 
-static gk_status run(gk_search *search, int result_device) {
+static gk_status run(gk_search *search, gk_job *job, int result_device) {
     gk_call *call = search->call;
     search->queries = search->job->a.values.shape[0];
     search->rows = search->job->b.values.shape[0];
     search->result.pairs = (double)search->queries * (double)search->rows;
     gk_screen_kind screen;
     const bool screens = gk_choose_screen(search->job, &screen);
-    GK_TRY(screens ? gk_plan_screened_device(call, search->job, &search->result, screen, search->k)
-                   : gk_plan_device(call, search->job, &search->result));
+    GK_TRY(gk_plan_device(call, job, &search->result, screens ? &screen : NULL, search->k));
     if (search->result.pairs == 0) return GK_OK;
     search->result.moves = call->staged || result_device != call->device;
     call->total = search->queries * search->rows * gk_max(search->job->metric.features, 1);
@@ -55,7 +54,7 @@ static gk_status run(gk_search *search, int result_device) {
     return status;
 }
 
-gk_status gk_neighbours(gk_call *call, const gk_job *job, const gk_array *distances,
+gk_status gk_neighbours(gk_call *call, gk_job *job, const gk_array *distances,
                         const gk_array *indices) {
     const double bytes = (double)gk_size(distances) * (double)(distances->itemsize + 8);
     gk_search search = {.call = call,
@@ -65,10 +64,10 @@ gk_status gk_neighbours(gk_call *call, const gk_job *job, const gk_array *distan
                         .k = distances->shape[1],
                         .radius = INFINITY,
                         .nearest = {distances, indices}};
-    return run(&search, distances->device);
+    return run(&search, job, distances->device);
 }
 
-gk_status gk_radius_neighbours(gk_call *call, const gk_job *job, const gk_array *radius,
+gk_status gk_radius_neighbours(gk_call *call, gk_job *job, const gk_array *radius,
                                const gk_within *within) {
     gk_search search = {.call = call,
                         .job = job,
@@ -76,5 +75,5 @@ gk_status gk_radius_neighbours(gk_call *call, const gk_job *job, const gk_array 
                         .radius = radius->ndim ? INFINITY : *(const double *)radius->data,
                         .radii = radius->ndim ? (const double *)radius->data : NULL,
                         .within = within};
-    return run(&search, within->device);
+    return run(&search, job, within->device);
 }

@@ -112,11 +112,8 @@ GK_INLINE void store_cosines(const gk_epilogue *epilogue, pair_row pairs) {
         const double dot = sums[j], a = sums[area + j], b = sums[2 * area + j];
         const double lengths = ((dot == a) & (dot == b)) ? a : sqrt(a) * sqrt(b);
         const bool defined = (lengths > 0) & (lengths < INFINITY);
-        const double distance = gk_one_minus_cosine(defined ? dot / lengths : NAN);
-        if (epilogue->single)
-            ((float *)epilogue->out)[at + j] = (float)distance;
-        else
-            ((double *)epilogue->out)[at + j] = distance;
+        gk_set_distance(epilogue->out, epilogue->single, at + j,
+                        gk_one_minus_cosine(defined ? dot / lengths : NAN));
     }
 }
 

@@ -1,17 +1,17 @@
-// The steps of a linkage without a matrix, which both back ends compile. A step is taken for all
-// its items at once, and its result does not depend on their order.
+// The stages of a linkage without a matrix, which both back ends compile. forest.h says what each
+// is for. A stage runs for all its items at once, and its result does not depend on their order.
 #pragma once
 
-#include "core/trees/chain.h"
 #include "core/trees/ward.h"
 
-// The same for both zeros. No two rows share a NaN's, since hamming counts those as differing.
+// Equal values have equal keys, 0 and -0 included. A NaN equals nothing, as hamming has it.
 GK_INLINE uint64_t gk_value_key(const gk_growth *growth, int64_t row, int64_t feature) {
     const double value = gk_raw(&growth->rows, row, feature);
     return isnan(value) ? ~(uint64_t)row : gk_bits_of(value + 0.0);
 }
 
-// Finds the slot that a row shares with its duplicates. It ends up with the first of them.
+// Finds the slot of `claims` that a row shares with its duplicates, by linear probing. The slot
+// ends up holding the lowest of those rows, inverted.
 GK_INLINE void gk_hash_row(const gk_growth *growth, int32_t row) {
     const gk_forest *forest = &growth->forest;
     uint64_t slot = 0;
@@ -19,8 +19,8 @@ GK_INLINE void gk_hash_row(const gk_growth *growth, int32_t row) {
         slot = gk_shuffle(slot + gk_value_key(growth, row, i) + 1);
     for (int64_t equal = -1; equal < growth->features;) {
         slot = (slot + 1) % (2 * forest->count);
-        const uint64_t held = GK_SET_IF_ZERO(forest->claims + slot, ~(uint64_t)row);
-        if (!held) break;
+        const uint64_t held = gk_claim(forest->claims + slot, ~(uint64_t)row);
+        if (held == ~(uint64_t)row) break;
         for (equal = 0; equal < growth->features; equal++)
             if (gk_value_key(growth, row, equal) != gk_value_key(growth, ~held, equal)) break;
     }
@@ -28,7 +28,8 @@ GK_INLINE void gk_hash_row(const gk_growth *growth, int32_t row) {
     forest->nodes[row].noted = (int32_t)slot;
 }
 
-// Row 1 always stays, so that even among equal rows some distance is measured, and may be NaN.
+// Row 1 is never merged here. If all rows are equal, one distance is then still measured, which
+// reveals whether it is NaN.
 GK_INLINE void gk_join_equal(const gk_forest *forest, int32_t row) {
     const gk_merge merge = {row, (int32_t)~forest->claims[forest->nodes[row].noted], 0};
     if (merge.b == row || row == 1) return;
@@ -36,13 +37,13 @@ GK_INLINE void gk_join_equal(const gk_forest *forest, int32_t row) {
     gk_graft(forest, row, merge.b, merge);
 }
 
-// Boruvka's round, in three steps. A root's first claim is the least cost that a link out of its
-// cluster can have, and its second is the first row known to have such a link.
+// Boruvka's round, in three stages. A root's first claim is the least cost that a link out of its
+// cluster can have, and its second is the lowest row that lists such a link. Both are inverted.
 GK_INLINE void gk_offer_link(const gk_forest *forest, int32_t row) {
     gk_node *node = forest->nodes + row;
     const int32_t root = node->noted = gk_root_of(forest->parents, row);
     const gk_link none = {INFINITY, row, 0};
-    for (int next = node->nearest.rows + 1;
+    for (int next = node->nearest.stamp + 1;
          node->nearest.to != row && gk_root_of(forest->parents, node->nearest.to) == root; next++)
         node->nearest = next < forest->room ? forest->links[row * forest->room + next] : none;
     gk_note(forest->claims + 2 * root, ~gk_key_of(gk_least_cost(node)));
@@ -54,7 +55,8 @@ GK_INLINE void gk_choose_link(const gk_forest *forest, int32_t row) {
     if (claims[0] == ~gk_key_of(node->nearest.cost)) gk_note(claims + 1, ~(uint64_t)row);
 }
 
-// A root joins only one that stays or that precedes it, so no tie or rounding can make a cycle.
+// A cluster joins the other only if that has no link to follow, or has a cheaper one; a hash breaks
+// ties. So no cycle can form, even where rounding makes the two directions of a link differ.
 GK_INLINE void gk_hook(const gk_forest *forest, int32_t root) {
     const uint64_t *own = forest->claims + 2 * root;
     if (!own[1]) return;
@@ -79,6 +81,7 @@ GK_INLINE void gk_load_row(const gk_growth *growth, int32_t row) {
         gk_mean_at(forest, row)[i] = value.high;
         gk_mean_at(forest, row)[forest->width + i] = value.low;
     }
+    if (forest->width) GK_EACH(i, GK_LIFTS) gk_mean_at(forest, row)[i - GK_LIFTS] = 0;
     if (GK_LEADS()) forest->nodes[row] = node, forest->parents[row] = row;
 }
 
@@ -91,7 +94,8 @@ GK_INLINE void gk_move_root(const gk_growth *growth, int32_t from) {
         link.to = growth->list[gk_root_of(older->parents, link.to)];
         forest->links[to * forest->room + i] = link;
     }
-    GK_EACH(i, 2 * forest->width) gk_mean_at(forest, to)[i] = gk_mean_at(older, from)[i];
+    const int64_t doubles = gk_doubles_of(forest);
+    GK_EACH(i, doubles) forest->means[to * doubles + i] = older->means[from * doubles + i];
     if (!GK_LEADS()) return;
     forest->nodes[to] = older->nodes[from];
     forest->nodes[to].nearest.to = forest->links[to * forest->room].to;
@@ -103,24 +107,21 @@ GK_INLINE void gk_gather_row(const gk_growth *growth, int32_t item) {
     GK_EACH(i, growth->features) {
         char *to = growth->gathered + (item * growth->features + i) * size;
         const char *from = gk_subrows(growth->rows, growth->list[item], 1, i).data;
-        for (int64_t byte = 0; byte < size; byte++) to[byte] = from[byte];
-        if (i < GK_LIFTS && growth->level > 0)
+        if (i < GK_LIFTS && growth->least_target > 0)
             *(double *)to = i == 0 ? gk_query_lift(growth, growth->list[item]) : 0;
+        else
+            for (int64_t byte = 0; byte < size; byte++) to[byte] = from[byte];
     }
 }
 
-GK_INLINE double gk_found(const gk_growth *growth, int64_t at) {
-    return growth->single ? ((float *)growth->distances)[at] : ((double *)growth->distances)[at];
-}
-
-// Puts what a search found at the end of a node's links. For single, `rows` is a link's place.
+// Puts the neighbours that a search found at the end of a node's list, and raises its floor.
 GK_INLINE void gk_adopt(const gk_growth *growth, int32_t item) {
     const gk_forest *forest = &growth->forest;
     const int32_t at = growth->list ? growth->list[item] : item;
     const int64_t k = growth->k, first = forest->room - k;
     gk_link *links = forest->links + at * forest->room + first;
     GK_EACH(i, k) {
-        const gk_link link = {gk_found(growth, item * k + i),
+        const gk_link link = {gk_get_distance(growth->distances, growth->single, item * k + i),
                               (int32_t)growth->indices[item * k + i],
                               forest->width ? 0 : (int32_t)(first + i)};
         if (!isfinite(link.cost))
@@ -128,41 +129,30 @@ GK_INLINE void gk_adopt(const gk_growth *growth, int32_t item) {
         links[i] = link;
     }
     const bool leads = GK_LEADS();
-    const double reach = gk_found(growth, item * k + k - 1);
+    const double reach = gk_get_distance(growth->distances, growth->single, item * k + k - 1);
     if (forest->width)
         gk_raise_floor(growth, at, reach, leads);
     else if (leads)
         forest->nodes[at].nearest = links[0], forest->nodes[at].floor = reach;
 }
 
-GK_INLINE void gk_take_step(const gk_growth *growth, int32_t at) {
+GK_INLINE void gk_run_forest_stage(const gk_growth *growth, int32_t at) {
     const gk_forest *forest = &growth->forest;
-    switch (growth->step) {
+    switch (growth->stage) {
+    case GK_NO_STAGE: break;
+    case GK_LOAD: gk_load_row(growth, at); break;
     case GK_HASH: gk_hash_row(growth, at); break;
     case GK_JOIN_EQUAL: gk_join_equal(forest, at); break;
+    case GK_GATHER: gk_gather_row(growth, at); break;
+    case GK_ADOPT: gk_adopt(growth, at); break;
+    case GK_MOVE: gk_move_root(growth, at); break;
     case GK_OFFER: gk_offer_link(forest, at); break;
     case GK_CHOOSE: gk_choose_link(forest, at); break;
     case GK_HOOK: gk_hook(forest, at); break;
-    case GK_LOAD: gk_load_row(growth, at); break;
-    case GK_MOVE: gk_move_root(growth, at); break;
-    case GK_GATHER: gk_gather_row(growth, at); break;
-    case GK_ADOPT: gk_adopt(growth, at); break;
     case GK_LIFT: gk_lift_row(growth, at); break;
-    case GK_FILL:
-        GK_EACH(i, at) {
-            gk_set_distance(&growth->matrix, gk_position(&growth->matrix, i, at),
-                            sqrt(gk_merge_cost(forest, at, (int32_t)i)));
-        }
-        break;
+    case GK_CLAIM: gk_claim_merge(forest, at); break;
+    case GK_MERGE: gk_merge_if_won(forest, at); break;
     case GK_REFRESH: gk_refresh(forest, at); break;
-    case GK_CLAIM: // Tied merges may share a cluster. One goes ahead if it wins both of its own.
-        if (!gk_may_merge(forest, at)) break;
-        gk_note(forest->claims + at, gk_shuffle(at + 1));
-        gk_note(forest->claims + forest->nodes[at].nearest.to, gk_shuffle(at + 1));
-        break;
-    case GK_MERGE:
-        if (forest->claims[at] == gk_shuffle(at + 1) &&
-            forest->claims[forest->nodes[at].nearest.to] == forest->claims[at])
-            gk_merge_nearest(forest, at);
+    case GK_FILL: gk_fill_row(growth, at); break;
     }
 }
