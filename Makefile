@@ -70,15 +70,17 @@ lint-python: $(VENV)/.develop
 	$(BIN)/mypy
 
 # Without THOROUGH=1, the static analyser follows a tenth as many paths through a long function.
-TIDY = xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- -Icsrc \
+TIDY = xargs -P "$$(nproc)" -I {} clang-tidy --quiet $(CHECKS) {} -- -Icsrc \
 	$(if $(THOROUGH),,-Xclang -analyzer-config -Xclang max-nodes=20000)
 SYSTEM_HEADERS = import numpy, sysconfig; \
 	print("-isystem", sysconfig.get_path("include"), "-isystem", numpy.get_include())
 
+# Clang builds the C for ARM, so its own warnings count too.
+lint-c: CHECKS = '--checks=clang-diagnostic-*'
 lint-c: $(VENV)/.base
 	clang-format --dry-run --Werror $$(find csrc -name "*.[ch]")
 	find csrc -name "*.c" | $(TIDY) -std=c11 -D_GNU_SOURCE -DGK_CUDA_ARCHS='"75"' -march=sapphirerapids \
-		$$($(BIN)/python -c '$(SYSTEM_HEADERS)')
+		-Wall -Wextra $$($(BIN)/python -c '$(SYSTEM_HEADERS)')
 
 # clang 14 predates this toolkit: it is kept from the texture headers, which CUDA 12 removed, and
 # does not know __noinline__.
@@ -100,7 +102,9 @@ sanitize: sanitize-address sanitize-thread ## Test the C code under ASan, UBSan 
 
 sanitize-address: SANITIZERS = address,undefined
 sanitize-address: RUNTIME = libasan.so
-sanitize-address: TESTS = $(if $(THOROUGH),,sanitize and) not (gpu or dask or notebooks or beyond_int32)
+# test_shared_memory runs only nvcc, which fails with the sanitizer preloaded.
+sanitize-address: TESTS = $(if $(THOROUGH),,sanitize and) \
+	not (gpu or dask or notebooks or beyond_int32 or test_shared_memory)
 sanitize-address: FILES = $$(grep -rlE --include="test_*.py" "mark.sanitize" tests)
 sanitize-thread: SANITIZERS = thread
 sanitize-thread: RUNTIME = libtsan.so

@@ -155,6 +155,7 @@ def test_a_store_of_no_usable_shape_is_refused(shape):
         gpukern.pdist(store)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.half, float, complex])
 def test_squareform_of_device_arrays(device, dtype):
     condensed = seeded().integers(0, 100, 70 * 69 // 2).astype(dtype)

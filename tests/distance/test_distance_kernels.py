@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from distance_inputs import DTYPES, keywords, seeded, values, whole, with_gaps
 from distance_reference import ALL_METRICS, WITH_MISSING, check_cdist, check_pdist
+from routes import Route
 from search_reference import check_kneighbors
 
 import gpukern
@@ -19,6 +20,25 @@ def test_each_metric(route, metric):
     check_cdist(route, X[:5], X, metric, **keywords(rng, metric, 19, weighted=True))
     if metric in WITH_MISSING:
         check_pdist(route, with_gaps(rng, X, np.nan), metric, missing=np.nan)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("metric", "options"),
+    [(metric, {}) for metric in ("cityblock", "hamming", "canberra", "braycurtis", "dice")]
+    + [("minkowski", {"p": p}) for p in (3, 4, 7, 1.7)],
+    ids=str,
+)
+def test_each_step_in_a_packed_tile(device, metric, options, dtype):
+    """A GPU has a kernel for each step, with and without weights and gaps."""
+    rng, route = seeded(metric), Route(device, engine="direct")
+    X = values(rng, (9, 1301), metric, dtype)
+    for weights in [{}, {"w": rng.uniform(0.1, 3, X.shape[1])}]:
+        given = {"dtype": dtype, **options, **weights}
+        check_pdist(route, X, metric, **given)
+        if metric in WITH_MISSING:
+            check_pdist(route, with_gaps(rng, X, np.nan), metric, missing=np.nan, **given)
+        assert route.engines == {"direct"}
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
