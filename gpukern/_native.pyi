@@ -48,6 +48,9 @@ def dry_run(
 ) -> tuple[float, int, int, int, int, int]: ...  # As gk_dry_run in csrc/core/choice.h.
 def is_worth_starting(forgone_seconds: float, /) -> bool: ...
 
+# order.c
+def stop_watching() -> None: ...  # Held arrays are no longer released in the background.
+
 # gpu.c
 def find_gpus() -> tuple[int, int]: ...  # The count, and the thread's. Raises if there is none.
 def usable_gpu(warn: bool, /) -> int: ...  # The thread's, or HOST.

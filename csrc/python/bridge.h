@@ -64,7 +64,7 @@ int gk_py_start(PyObject *module);
 int gk_py_start_views(PyObject *module);
 
 // Each file's functions. gpukern/_native.pyi describes them.
-extern PyMethodDef gk_py_view_methods[];
+extern PyMethodDef gk_py_view_methods[], gk_py_order_methods[];
 extern PyMethodDef gk_py_runtime_methods[], gk_py_gpu_methods[], gk_py_resource_methods[];
 extern PyMethodDef gk_py_dlpack_methods[], gk_py_distance_methods[], gk_py_series_methods[];
 extern PyMethodDef gk_py_genotypes_methods[], gk_py_trees_methods[];

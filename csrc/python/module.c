@@ -6,11 +6,17 @@
 #endif
 
 static int populate(PyObject *module) {
-    PyMethodDef *const tables[] = {gk_py_view_methods,     gk_py_runtime_methods,
-                                   gk_py_gpu_methods,      gk_py_resource_methods,
-                                   gk_py_dlpack_methods,   gk_py_series_methods,
-                                   gk_py_distance_methods, gk_py_genotypes_methods,
-                                   gk_py_trees_methods,    NULL};
+    PyMethodDef *const tables[] = {gk_py_view_methods,
+                                   gk_py_runtime_methods,
+                                   gk_py_gpu_methods,
+                                   gk_py_resource_methods,
+                                   gk_py_dlpack_methods,
+                                   gk_py_series_methods,
+                                   gk_py_distance_methods,
+                                   gk_py_genotypes_methods,
+                                   gk_py_trees_methods,
+                                   gk_py_order_methods,
+                                   NULL};
     if (gk_py_start(module) < 0 || gk_py_start_views(module) < 0) return -1;
     for (int i = 0; tables[i]; i++)
         if (PyModule_AddFunctions(module, tables[i]) < 0) return -1;

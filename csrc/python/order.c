@@ -22,7 +22,8 @@ typedef struct hold {
 
 static hold *holds, **holds_end = &holds; // Oldest first.
 static hold *spares; // Ended, and kept for their events, which are slow to make.
-static bool watching;
+static bool watching, exiting;
+static pid_t releasing; // The process whose daemon thread is letting go of arrays just now, or 0.
 
 // In a forked child, which cannot enter a GPU, no work ever ends.
 static bool has_ended(const hold *it) {
@@ -54,17 +55,32 @@ void gk_py_release_ended(bool every) {
     }
 }
 
+static void pause_without_gil(void) {
+    PyThreadState *thread = PyEval_SaveThread();
+    usleep(LOOK_MICROSECONDS);
+    PyEval_RestoreThread(thread);
+}
+
 // A daemon thread, for the holds that no later call releases. A wait for one stream would delay the
 // holds of all others, and a callback from CUDA, even on a stream of its own, adds up to 0.1 ms to
 // the user's next synchronise. So this thread polls their events.
 static PyObject *watch(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
     for (int idle = 0; idle < IDLE_LOOKS; idle = holds ? 0 : idle + 1) {
-        PyThreadState *thread = PyEval_SaveThread();
-        usleep(LOOK_MICROSECONDS);
-        PyEval_RestoreThread(thread);
+        pause_without_gil();
+        if (exiting) break;
+        releasing = getpid();
         gk_py_release_ended(true);
+        releasing = 0;
     }
     watching = false;
+    Py_RETURN_NONE;
+}
+
+// At exit, Python kills a daemon thread where it next asks for the GIL. If that is in the C++
+// destructor of a lent array, the process aborts. So the exit waits for any such destructor.
+static PyObject *stop_watching(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    exiting = true;
+    while (releasing == getpid()) pause_without_gil();
     Py_RETURN_NONE;
 }
 
@@ -134,3 +150,8 @@ gk_status gk_py_cover_pending(gk_call *call, PyObject *views) {
     Py_XDECREF(held);
     return status;
 }
+
+PyMethodDef gk_py_order_methods[] = {
+    {"stop_watching", stop_watching, METH_NOARGS, NULL},
+    {0},
+};

@@ -1,5 +1,6 @@
 """One call of a public function: its arrays, where it runs, and its progress."""
 
+import atexit
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -18,6 +19,8 @@ from gpukern._runtime.streams import LEGACY, Stream
 from gpukern._runtime.view import OURS, Shape, View, count_bytes, no_room
 
 Progress: TypeAlias = bool | Callable[[int, int], object] | None
+
+atexit.register(_native.stop_watching)
 
 
 def _repeats(array: Operand) -> bool:

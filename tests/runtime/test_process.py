@@ -174,3 +174,26 @@ print(os.wait()[1])
 @pytest.mark.gpu
 def test_fork_and_exit_while_an_input_is_held():
     assert run_python(f"import warnings; warnings.simplefilter('ignore'){HOLDING}") == "0"
+
+
+RELEASING = """
+import threading, time, numpy as np, gpukern
+array = gpukern.to_device(np.random.default_rng(0).random((6000, 4000), np.float32))
+releasing = threading.Event()
+
+class Lent:
+    __cuda_array_interface__ = array.__cuda_array_interface__
+
+    def __del__(self):
+        releasing.set()
+        time.sleep(0.2)  # Without the GIL, as PyTorch frees a tensor.
+        print(threading.get_ident() != threading.main_thread().ident)
+
+gpukern.pdist(Lent(), "cityblock")
+releasing.wait()
+"""
+
+
+@pytest.mark.gpu
+def test_exit_waits_for_an_input_that_is_being_released_in_the_background():
+    assert run_python(RELEASING) == "True"
