@@ -13,7 +13,7 @@ static int measuring_team(const gk_screen *screen) {
 // A warp takes a batch of up to 32 entries of a list, a lane holding each, and its teams share
 // them.
 template <gk_type TYPE>
-static __global__ void __launch_bounds__(TEAM_THREADS, 6)
+static __global__ void __launch_bounds__(TEAM_THREADS, 5)
     refine(const __grid_constant__ gk_screen screen, int team_size, int batch, int64_t first,
            const __grid_constant__ gk_selection selection) {
     const gk_team<TYPE> team(screen, team_size);
@@ -92,9 +92,10 @@ static __device__ __forceinline__ bool may_be_within(const Team &team, int64_t r
     return !(norm > LEAST_NORM && dot * fabs(dot) < least * fabs(least) * norm);
 }
 
-// A team for each row, which comes from memory once, and from the cache for each further use.
+// A team for each row, which comes from memory once, and from the cache for each further use. With
+// more thread blocks on a multiprocessor, registers would spill, which slows it by a quarter.
 template <gk_type TYPE>
-static __global__ void __launch_bounds__(TEAM_THREADS, 5)
+static __global__ void __launch_bounds__(TEAM_THREADS, 4)
     scan(const __grid_constant__ gk_screen screen, int team_size, int64_t pitch,
          const double *__restrict__ queries, int64_t stride,
          const __grid_constant__ gk_selection selection) {
