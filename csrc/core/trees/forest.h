@@ -143,5 +143,5 @@ GK_INLINE int64_t gk_doubles_of(const gk_forest *forest) {
 }
 
 GK_INLINE double *gk_mean_at(const gk_forest *forest, int64_t node) {
-    return forest->means + node * (GK_LIFTS + 2 * forest->width) + GK_LIFTS;
+    return forest->means + node * gk_doubles_of(forest) + GK_LIFTS;
 }
