@@ -41,7 +41,9 @@ static __device__ __forceinline__ void add_features(microtile<T> &sums, position
         T at[WIDTH];
     };
     if constexpr (HAS_STEP<T, STEP>) {
-#pragma unroll(!SKIPS && (STEP == GK_ABS || STEP == GK_SQUARE || !WEIGHTED) ? 2 : 1)
+        // As far as there are registers for.
+        constexpr bool SHORT = !SKIPS && (STEP == GK_ABS || STEP == GK_SQUARE);
+#pragma unroll(SHORT && !WEIGHTED && H == 4 ? 4 : SHORT || !WEIGHTED ? 2 : 1)
         for (int offset = 0; count > 0; count--, offset += at.stride) {
             const gk_vector<T> x = *(const gk_vector<T> *)(at.a + offset);
             const columns y = *(const columns *)(at.b + offset);
@@ -69,6 +71,8 @@ static __device__ __forceinline__ void add_features(const gk_metric &metric, mic
                                                     position at, int count, gk_exponent p) {
     if (metric.step == GK_SQUARE && !metric.skips && !metric.weighted)
         return add_features<GK_SQUARE, 1, false, false, T>(sums, at, count, p);
+    if (metric.step == GK_ABS && !metric.skips && !metric.weighted)
+        return add_features<GK_ABS, 1, false, false, T>(sums, at, count, p);
     if (metric.step == GK_COSINE_SUMS && !metric.skips) // From gk_one_pass_formula.
         return add_features<GK_COSINE_SUMS, 3, false, false, T>(sums, at, count, p);
         // clang-format off
@@ -86,8 +90,9 @@ static __device__ __forceinline__ void add_features(const gk_metric &metric, mic
 }
 
 // Every thread's sums pass through shared memory as [column][sum][thread], in vectors of rows.
+// After them comes the corner of each thread's microtile in the tile.
 constexpr int STAGED = THREADS + 1;
-static_assert(GK_THIN_SUMS * STAGED <= GK_THIN_VECTORS);
+static_assert(GK_THIN_SUMS * STAGED + sizeof(short2[THREADS]) / 16 <= GK_THIN_VECTORS);
 
 // Joins the slices in a tree, which leaves the tile's sums where the first slice staged its own.
 template <class T>
@@ -202,8 +207,7 @@ template <class T>
 static __global__ void __launch_bounds__(THREADS, GK_THIN_RESIDENT)
     thin_tiles(const __grid_constant__ gk_tiling tiling, const __grid_constant__ thin_job job) {
     constexpr int H = HEIGHT<T>;
-    __shared__ short2 corners[THREADS]; // Of each microtile in its tile.
-    static_assert(sizeof(gk_vector<T>[GK_THIN_VECTORS]) + sizeof corners <= MOST_STAGE_BYTES);
+    static_assert(sizeof(gk_vector<T>[GK_THIN_VECTORS]) <= MOST_STAGE_BYTES);
     gk_vector<T> *const shared = (gk_vector<T> *)gk_stages;
     const gk_thin_tile &tile = job.tile;
     const gk_metric &metric = tiling.metric;
@@ -225,7 +229,6 @@ static __global__ void __launch_bounds__(THREADS, GK_THIN_RESIDENT)
     else
         column = row / tile.down, row %= tile.down;
     row *= H, column *= tile.width;
-    corners[threadIdx.x] = {short(row), short(column)};
     const bool idle =
         slice >= tile.slices || row >= rows || min(column + tile.width, columns) <= row + skip;
 
@@ -268,6 +271,8 @@ static __global__ void __launch_bounds__(THREADS, GK_THIN_RESIDENT)
     }
     if (runs > 0) totals.add_to(sums);
     const bool suspected = sizeof(T) == 8 && metric.may_leave_range && __syncthreads_or(stray);
+    short2 *const corners = (short2 *)(shared + GK_THIN_SUMS * STAGED);
+    corners[threadIdx.x] = {short(row), short(column)};
     join_slices<T>(metric.step, tile, sums, shared);
 
     // Neighbouring threads finish neighbouring columns.
