@@ -77,7 +77,9 @@ static __device__ __forceinline__ void take_roots(float (&x)[N]) {
     if (least > 0x1p-100f && sum < 0x1p126f) {
 #pragma unroll
         for (float &value : x) {
-            const float inverse = rsqrtf(value), root = value * inverse;
+            float inverse; // rsqrtf would test for a subnormal value once more.
+            asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(value));
+            const float root = value * inverse;
             value = fmaf(fmaf(-root, root, value), 0.5f * inverse, root);
         }
     } else {
@@ -232,20 +234,10 @@ struct gk_warp_epilogue {
         return mask;
     }
 
-    template <class Real, class T, int N>
-    __device__ __forceinline__ void deliver(int r, unsigned wanted, const T (&sums)[N]) const {
+    // Stores finished distances, or offers them to their lists.
+    template <class Real, int N>
+    __device__ __forceinline__ void deliver(int r, unsigned wanted, Real (&values)[N]) const {
         const gk_epilogue &epilogue = tiling.epilogue;
-        Real values[N];
-#pragma unroll
-        for (int at = 0; at < N; at++) values[at] = Real(sums[at]);
-        finish(r, values);
-        if constexpr (std::is_integral_v<T> && std::is_same_v<Real, double>) {
-            if (tiling.metric.finish == GK_WHOLE_DOT)
-                with_totals(r, values,
-                            [&](double &value, const gk_row_totals *a, const gk_row_totals *b) {
-                                value = gk_whole_dot(&tiling.metric, value, a, b);
-                            });
-        }
         const bool single = std::is_same_v<Real, float> || epilogue.single;
         if (epilogue.kind == GK_STORE && single)
             return for_each_place<N>((float *)epilogue.out, r, wanted,
@@ -261,6 +253,22 @@ struct gk_warp_epilogue {
         });
     }
 
+    template <class Real, class T, int N>
+    __device__ __forceinline__ void finish_in(int r, unsigned wanted, const T (&sums)[N]) const {
+        Real values[N];
+#pragma unroll
+        for (int at = 0; at < N; at++) values[at] = Real(sums[at]);
+        finish(r, values);
+        if constexpr (std::is_integral_v<T> && std::is_same_v<Real, double>) {
+            if (tiling.metric.finish == GK_WHOLE_DOT)
+                with_totals(r, values,
+                            [&](double &value, const gk_row_totals *a, const gk_row_totals *b) {
+                                value = gk_whole_dot(&tiling.metric, value, a, b);
+                            });
+        }
+        deliver(r, wanted, values);
+    }
+
     template <class T, int N>
     __device__ __forceinline__ void apply(int r, unsigned wanted, const T (&sums)[N]) const {
         // Integer sums are finished in the result's precision, except that GK_WHOLE_DOT needs
@@ -271,8 +279,8 @@ struct gk_warp_epilogue {
         const bool exact = tiling.metric.finish == GK_WHOLE_DOT;
         const bool narrow = !WHOLE || (tiling.epilogue.single && !exact);
         if (route == SIMPLE && (WHOLE || !exact)) {
-            if (narrow) return deliver<Narrow>(r, wanted, sums);
-            if constexpr (WHOLE) deliver<double>(r, wanted, sums);
+            if (narrow) return finish_in<Narrow>(r, wanted, sums);
+            if constexpr (WHOLE) finish_in<double>(r, wanted, sums);
         } else if (route == SUMS) {
             double earlier[N] = {};
             if (share.joins || tiling.epilogue.joins)

@@ -1,7 +1,7 @@
 // What the kernels of the exact products are given.
 #pragma once
 
-#include "core/distance/plan/fragments.h"
+#include "core/distance/plan/several_sums.h"
 #include "distance/product.cuh"
 
 // Makes one sum, or one limb of it.
@@ -22,3 +22,4 @@ struct integer_jobs {
 };
 
 gk_status gk_launch_fragments(gk_call *call, const gk_block *block, const integer_jobs &jobs);
+gk_status gk_launch_gap_tiles(gk_call *call, const gk_tiling &tiling, const integer_jobs &jobs);

@@ -324,6 +324,12 @@ static gk_status multiply(gk_call *call, const gk_block *block, const gk_format 
                        {sides[GK_A].terms, sides[GK_B].terms}};
     if (block->loop == GK_BITS_LOOP && gk_suits_fragments(block))
         return gk_launch_fragments(call, block, bit_jobs(block, job));
+    if (block->loop == GK_BITS_LOOP && gk_suits_gap_tiles(block)) {
+        gk_block whole = *block;
+        if (call->engine == GK_BITS) whole.spare = 0; // So that tests reach them with few rows.
+        const gk_tiling tiling = gk_tiling_of(call, &whole);
+        if (tiling.splits == 1) return gk_launch_gap_tiles(call, tiling, bit_jobs(block, job));
+    }
 
     // A tile makes one limb of one sum. Where a pair has several, those meet in memory.
     const bool several = block->metric.sums > 1 || block->loop == GK_TABLE_LOOP;

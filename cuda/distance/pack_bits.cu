@@ -1,6 +1,6 @@
 // Packs planes of bits. Codes are first sliced into their binary digits, from which any set of them
 // is a few ANDs.
-#include "core/distance/plan/fragments.h"
+#include "core/distance/plan/several_sums.h"
 #include "distance/patches.cuh"
 
 constexpr int CODE_BITS = 4, PRESENT = CODE_BITS;

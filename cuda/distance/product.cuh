@@ -8,7 +8,8 @@
 
 #include "distance/tensor.cuh"
 
-constexpr int MOST_TERMS = GK_MAX_PLANES, LEVELS = 3;
+constexpr int MOST_TERMS = GK_MAX_PLANES + 1; // Those of a sum, and one of a count.
+constexpr int LEVELS = 3;
 
 // A term is the product of one plane of each side. Terms come in levels, between which a kernel may
 // scale its sums.

@@ -1,4 +1,4 @@
-"""On short rows or few, a GPU's exact products make all the sums and limbs of a pair together."""
+"""A GPU's exact products make all the sums and limbs of a pair together."""
 
 import numpy as np
 import pytest
@@ -44,8 +44,8 @@ def selection(rng, features):
 @each_job
 def test_either_side_of_each_edge_of_a_fragment(bits, metric, top, options):
     rng = seeded(metric)
-    shapes = [(2, 9), (17, 33), (33, 256), (65, 257), (130, 37), (9, 2048), (9, 2049)]
-    for rows, features in shapes:
+    shapes = [(2, 9), (17, 33), (33, 256), (65, 257), (130, 37)]
+    for rows, features in [*shapes, (9, 512), (9, 513), (9, 2048), (9, 2049)]:
         A, B = (draw(rng, (n, features), top, options) for n in (rows, rows // 2 + 1))
         A, B = (pick(rng, LAYOUTS.values())(X) for X in (A, B))
         check_pdist(bits, A, metric, square=pick(rng, [False, True]), **options)
@@ -79,10 +79,47 @@ def test_a_search_keeps_the_pairs_at_its_bound(bits, metric, top, options):
             np.testing.assert_array_equal(np.sort(found[0]), np.sort(matrix[matrix <= radius]))
 
 
-@pytest.mark.parametrize("features", [1024, 2048, 3000])
-def test_the_greatest_sums(bits, features):
-    X = np.repeat(np.int8([[0], [5], [5], [0]]), features, axis=1)
-    check_pdist(bits, X, "sqeuclidean", rescale=False, **GAPS)
+# Either side of the most that fragments hold, and that a tile keeps of a sum and of a count.
+@pytest.mark.parametrize(
+    ("top", "features"),
+    [(5, 512), (5, 2048), (5, 83_886), (5, 83_887), (2, 2**19 - 1), (1, 2**19)],
+)
+def test_the_greatest_sums(bits, top, features):
+    X = np.repeat(np.int8([[0], [top], [top], [0]]), features, axis=1)
+    X[3, ::7] = -1
+    check_pdist(bits, X, "sqeuclidean", **GAPS)
+    assert bits.loops == {"bits"}
+    # Asking for the counts keeps rows of up to 2,048 features in fragments.
+    sums, _ = bits.pdist(X[:3], "sqeuclidean", return_counts=True, **GAPS)
+    np.testing.assert_array_equal(sums, distance.pdist(X[:3], "sqeuclidean"))
+
+
+@pytest.mark.parametrize("weights", ["none", "some", "all 0"])
+@pytest.mark.parametrize("rescale", [True, False])
+@pytest.mark.parametrize(("metric", "top"), [("cityblock", 2), ("euclidean", 3), ("hamming", 3)])
+def test_a_tile_finishes_a_sum_with_gaps_as_the_cpu_does(bits, metric, top, rescale, weights):
+    rng = seeded(metric)
+    X = draw(rng, (261, 700), top, GAPS)
+    X[3], X[4, 40:], X[5, :30] = -1, -1, -1  # Some pairs then share no feature, and some few.
+    given = GAPS | {"rescale": rescale}
+    if weights != "none":
+        given["w"] = selection(rng, X.shape[1]) * (weights == "some")
+        given["w"][30:40] = 0
+    for options in (given, given | {"min_shared": 20}):
+        on_the_cpu = gpukern.pdist(X, metric, device="cpu", **options)
+        np.testing.assert_array_equal(bits.pdist(X, metric, **options), on_the_cpu)
+        assert bits.loops <= {"bits", "table"}
+    if weights != "all 0":  # The reference would rescale by 0 / 0.
+        check_cdist(bits, X[:9], X, metric, dtype=np.float32, **given)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("rows", [100, 200], ids=["narrow tiles", "wide tiles"])
+def test_tiles_that_keep_a_count(bits, rows):
+    X = draw(seeded(rows), (rows, 4200), 2, GAPS)
+    check_pdist(bits, X, "sqeuclidean", **GAPS)
+    assert bits.loops == {"bits"}
+    check_kneighbors(bits, X, 3, "sqeuclidean", **GAPS)
     assert bits.loops == {"bits"}
 
 
@@ -114,7 +151,8 @@ def test_limbs(limit, options):
         ((3000, 137), "correlation", 2, GAPS, "bits", 3),
         ((3000, 2048), "king", 2, GAPS, "bits", 3),
         ((3000, 256), "dice", 1, {}, "bits", 3),
-        ((300, 20_000), "correlation", 2, GAPS, "bits", 4),  # Those of long rows meet in a fold.
+        ((300, 20_000), "cityblock", 2, GAPS, "bits", 3),
+        ((300, 20_000), "correlation", 2, GAPS, "bits", 4),  # More than two meet in a fold.
         # Weights are first tallied, and cut into limbs, which meet in a fold.
         ((200, 20_000), "sqeuclidean", 2, GAPS | {"w": np.linspace(1, 2, 20_000)}, "table", 6),
     ],

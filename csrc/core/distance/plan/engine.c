@@ -1,6 +1,6 @@
 // Chooses the tile loop for a block, from its metric, its values and the rates.
-#include "core/distance/plan/fragments.h"
 #include "core/distance/plan/plan.h"
+#include "core/distance/plan/several_sums.h"
 #include "core/distance/plan/thin.h"
 #include "core/distance/plan/tiles.h"
 
@@ -233,6 +233,8 @@ static gk_choice weigh_bits(const chooser *choosing) {
         work.cost *= (double)gk_ceil_div(block->features, GK_FRAGMENT_BITS) /
                      (double)gk_ceil_div(block->features, granule);
         work.meetings = 1;
+    } else if (gk_suits_gap_tiles(block)) {
+        work.meetings = 0;
     }
     return weigh(choosing, GK_BITS_LOOP, work);
 }
