@@ -11,8 +11,8 @@ import re
 SPARE_KIB = {"75": 64 - 64, "90a": 227 - 192}
 USUAL_SPARE_KIB = 99 - 96
 
-# By the type of the first parameter. The thin tile has smaller stages, and checks its own sum.
-TILE_LOOP = re.compile("gk_tiling(?!.*thin_job)|gk_stream_job")
+# By the type of the first parameter.
+TILE_LOOP = re.compile("gk_tiling|gk_stream_job")
 KERNEL = re.compile(r"Compiling entry function '(\w+)' for 'sm_(\w+)'.*?(Used [^\n]*)", re.DOTALL)
 REPORT_LINE = re.compile(r"^(ptxas info\s*:|\s+\d+ bytes stack frame).*\n", re.MULTILINE)
 

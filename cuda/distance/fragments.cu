@@ -1,8 +1,8 @@
 // Several sums of bits over short rows, made and finished together.
 //
-// A tile's registers hold one sum, so a pair's sums would meet in memory, and with few features
-// that takes longer than making them. Here a warp takes only 16 x 32 pairs. It reads its fragments
-// straight from the packed rows, which are [panel][plane][fragment][TILE][32 bytes].
+// In most tiles a pair has room for one sum, so its sums would meet in memory, and with few
+// features that takes longer than making them. Here a warp takes only 16 x 32 pairs. It reads its
+// fragments straight from the packed rows, which are [panel][plane][fragment][TILE][32 bytes].
 #include "distance/integer.cuh"
 
 constexpr int ROWS = 16, COLUMNS = 32, WARPS = THREADS / 32;

@@ -1,11 +1,12 @@
 // One sum of bits over rows with gaps, made together with the count of shared features that
-// rescales it.
+// rescales it. With weights of 0 and 1, the count is of the shared features of weight 1.
 //
 // A tile has one register for each pair. It makes the sum first, sets the sum's low byte aside,
 // and moves the rest to the top of the register. The count then grows in the bits below.
 #include "distance/integer.cuh"
 
-// gk_finish, for a plain finish and without its branches. `both` has each pair's sum and count.
+// gk_finish without its branches, for GK_SUM, GK_ROOT and a rescaled GK_MEAN. With gaps, a metric
+// has no other plain finish. `both` has each pair's sum and count.
 template <int N>
 static __device__ __forceinline__ void finish(const gk_metric &metric, const int2 (&both)[N],
                                               double (&values)[N]) {
@@ -27,6 +28,7 @@ static __global__ void __launch_bounds__(THREADS, 2 / BREADTH)
         if (!gk_find_tile<BREADTH>(tiling, &tile)) return;
         int sums[64 * BREADTH] = {};
         gk_low_bytes<64 * BREADTH> lowest;
+        // Level 0 has the sum's leading planes (metric/planes.h), 1 its others, and 2 the count.
         gk_multiply_tile<true>(tiling, tile, job.product, sums, [&](int level) {
 #pragma unroll
             for (int &sum : sums) sum *= level == 0 ? job.ratio : job.sign;

@@ -225,6 +225,7 @@ static void complete_format(const gk_call *call, const gk_block *block, gk_forma
     if (block->loop == GK_BITS_LOOP) {
         const bit_plan plan(block);
         format->symmetric = plan.symmetric;
+        format->fragments = gk_suits_fragments(block);
         planes = int(gk_max(plan.sides[GK_A].count, plan.sides[GK_B].count));
     } else if (block->loop == GK_TABLE_LOOP) {
         const gk_tiling tiling = plan_launch(call, *block);
@@ -322,8 +323,7 @@ static gk_status multiply(gk_call *call, const gk_block *block, const gk_format 
                           const gk_packed *sides, gk_outcome *outcome) {
     integer_job job = {gk_product_of(block, sides, planes_in_panel(block, format)),
                        {sides[GK_A].terms, sides[GK_B].terms}};
-    if (block->loop == GK_BITS_LOOP && gk_suits_fragments(block))
-        return gk_launch_fragments(call, block, bit_jobs(block, job));
+    if (format->fragments) return gk_launch_fragments(call, block, bit_jobs(block, job));
     if (block->loop == GK_BITS_LOOP && gk_suits_gap_tiles(block)) {
         gk_block whole = *block;
         if (call->engine == GK_BITS) whole.spare = 0; // So that tests reach them with few rows.
@@ -331,7 +331,7 @@ static gk_status multiply(gk_call *call, const gk_block *block, const gk_format 
         if (tiling.splits == 1) return gk_launch_gap_tiles(call, tiling, bit_jobs(block, job));
     }
 
-    // A tile makes one limb of one sum. Where a pair has several, those meet in memory.
+    // Any other tile makes one limb of one sum. Where a pair has several, those meet in memory.
     const bool several = block->metric.sums > 1 || block->loop == GK_TABLE_LOOP;
     gk_pass pass(call, block, plan_launch(call, *block));
     GK_TRY(pass.begin(several && block->epilogue.kind != GK_ACCUMULATE));

@@ -41,9 +41,9 @@ static __device__ __forceinline__ void add_features(microtile<T> &sums, position
         T at[WIDTH];
     };
     if constexpr (HAS_STEP<T, STEP>) {
-        // As far as there are registers for.
-        constexpr bool SHORT = !SKIPS && (STEP == GK_ABS || STEP == GK_SQUARE);
-#pragma unroll(SHORT && !WEIGHTED && H == 4 ? 4 : SHORT || !WEIGHTED ? 2 : 1)
+        // Only the simplest steps leave registers for unrolling.
+        constexpr bool SIMPLE = !SKIPS && (STEP == GK_ABS || STEP == GK_SQUARE);
+#pragma unroll(SIMPLE && !WEIGHTED && H == 4 ? 4 : SIMPLE || !WEIGHTED ? 2 : 1)
         for (int offset = 0; count > 0; count--, offset += at.stride) {
             const gk_vector<T> x = *(const gk_vector<T> *)(at.a + offset);
             const columns y = *(const columns *)(at.b + offset);

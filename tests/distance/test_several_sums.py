@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from distance_inputs import LAYOUTS, pick, seeded, whole, with_gaps
-from distance_reference import check_cdist, check_pdist
+from distance_reference import check_cdist, check_matrix, check_pdist
 from routes import ROUTES
 from scipy.spatial import distance
 from search_reference import check_kneighbors, check_radius
@@ -82,14 +82,14 @@ def test_a_search_keeps_the_pairs_at_its_bound(bits, metric, top, options):
 # Either side of the most that fragments hold, and that a tile keeps of a sum and of a count.
 @pytest.mark.parametrize(
     ("top", "features"),
-    [(5, 512), (5, 2048), (5, 83_886), (5, 83_887), (2, 2**19 - 1), (1, 2**19)],
+    [(5, 512), (5, 1024), (5, 1025), (5, 83_886), (5, 83_887), (2, 2**19 - 1), (1, 2**19)],
 )
 def test_the_greatest_sums(bits, top, features):
     X = np.repeat(np.int8([[0], [top], [top], [0]]), features, axis=1)
     X[3, ::7] = -1
     check_pdist(bits, X, "sqeuclidean", **GAPS)
     assert bits.loops == {"bits"}
-    # Asking for the counts keeps rows of up to 2,048 features in fragments.
+    # Asking for the counts keeps these rows, up to 1,024 features, in fragments.
     sums, _ = bits.pdist(X[:3], "sqeuclidean", return_counts=True, **GAPS)
     np.testing.assert_array_equal(sums, distance.pdist(X[:3], "sqeuclidean"))
 
@@ -111,6 +111,14 @@ def test_a_tile_finishes_a_sum_with_gaps_as_the_cpu_does(bits, metric, top, resc
         assert bits.loops <= {"bits", "table"}
     if weights != "all 0":  # The reference would rescale by 0 / 0.
         check_cdist(bits, X[:9], X, metric, dtype=np.float32, **given)
+
+
+def test_a_sum_with_gaps_in_few_long_rows_is_split_and_folded():
+    X, route = draw(seeded(), (60, 200_000), 2, GAPS), ROUTES["cuda-resident"]
+    found = route.pdist(X, "cityblock", **GAPS)
+    assert route.loops == {"bits"}
+    check_matrix(distance.squareform(found)[:4, 4:], X[:4], X[4:], "cityblock", GAPS)
+    np.testing.assert_array_equal(found, gpukern.pdist(X, "cityblock", device="cpu", **GAPS))
 
 
 @pytest.mark.sanitize
@@ -152,7 +160,7 @@ def test_limbs(limit, options):
         ((3000, 2048), "king", 2, GAPS, "bits", 3),
         ((3000, 256), "dice", 1, {}, "bits", 3),
         ((300, 20_000), "cityblock", 2, GAPS, "bits", 3),
-        ((300, 20_000), "correlation", 2, GAPS, "bits", 4),  # More than two meet in a fold.
+        ((300, 20_000), "correlation", 2, GAPS, "bits", 4),  # Its seven sums meet in a fold.
         # Weights are first tallied, and cut into limbs, which meet in a fold.
         ((200, 20_000), "sqeuclidean", 2, GAPS | {"w": np.linspace(1, 2, 20_000)}, "table", 6),
     ],

@@ -48,6 +48,7 @@ typedef struct {
     double lowest;
     int top;
     bool symmetric; // Both sides are packed alike, so rows of `b` can serve as `a`.
+    bool fragments; // Bits lie in fragments, not in slabs (plan/several_sums.h).
     // The features in each split, if a row has separate terms for each split; else 0.
     int64_t split_features;
     int64_t value_bytes, term_bytes; // For each row.

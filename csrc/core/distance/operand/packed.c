@@ -20,8 +20,8 @@ typedef struct gk_packed_entry {
 
 static bool are_equal(const gk_format *a, const gk_format *b) {
     return a->loop == b->loop && a->lowest == b->lowest && a->top == b->top &&
-           a->split_features == b->split_features && a->value_bytes == b->value_bytes &&
-           a->frame_bytes == b->frame_bytes;
+           a->fragments == b->fragments && a->split_features == b->split_features &&
+           a->value_bytes == b->value_bytes && a->frame_bytes == b->frame_bytes;
 }
 
 static void drop_newest(gk_call *call, gk_packed_cache *cache) {

@@ -13,11 +13,12 @@ enum {
     GK_KEPT_SUM_BITS = 32 + 8 - GK_KEPT_COUNT_BITS,
 };
 
-// For one sum with gaps (cuda/distance/gaps.cu), unless the features are split.
+// For one sum with gaps (cuda/distance/gaps.cu). The launcher also needs a plan with one split.
 static inline bool gk_suits_gap_tiles(const gk_block *block) {
     const gk_metric *metric = &block->metric;
     const int64_t greatest_sum = block->features * block->top * block->top;
-    // With weights of 0 and 1 it keeps the shared weight, and has no room for a count as well.
+    // With weights of 0 and 1, a tile counts only the shared features of weight 1. The others
+    // matter to `min_shared`; and if all weights are 0, they decide between 0 and NaN.
     const bool needs_both =
         metric->weighted && (metric->min_shared > 0 || metric->weights.total == 0);
     return metric->skips && gk_is_plain_finish(metric->finish) && !needs_both &&
@@ -31,7 +32,7 @@ static inline bool gk_suits_fragments(const gk_block *block) {
     // repays so many products.
     enum { PRODUCTS_FOR_A_SUM = 64 };
     const int count = block->metric.sums;
-    // Tiles that finish their own sums are slower only while half of their bits are padding.
+    // A tile pads rows to four fragments. If it finishes its own sums, it is faster from three on.
     const int most = gk_suits_gap_tiles(block) ? 2 * GK_FRAGMENT_BITS : GK_MOST_FRAGMENT_FEATURES;
     if (count == 1 || block->features > most) return false;
     gk_planes sums[GK_MAX_SUMS];

@@ -10,7 +10,7 @@
 enum {
     GK_THIN_THREADS = 256,
     GK_THIN_RESIDENT = 3,      // Thread blocks on a multiprocessor.
-    GK_THIN_VECTORS = 3136,    // Of 16 bytes: the most with which two fit in a GeForce's 100 KB.
+    GK_THIN_VECTORS = 3136,    // Of 16 bytes. A consumer card's 100 KB just hold two thread blocks.
     GK_THIN_LEAST_K_TILES = 4, // In a split.
     GK_THIN_SUMS = 8,          // For each row of a microtile.
 };
